@@ -1,0 +1,1 @@
+"""Reinforcement learning for code models, with rewards from running their code."""
