@@ -1,0 +1,139 @@
+"""Python tasks: a description, a reference solution and its tests. Loading parses code and never runs it."""
+
+import ast
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from sparring.errors import UsageError, require
+from sparring.judge.suite import Suite, parse_suite
+from sparring.tasks import mbpp
+from sparring.tasks.rows import Row, parse_rows, read_rows
+from sparring.tasks.splits import SPELLINGS, SplitName, Splits, build_splits, split_by_seed
+
+
+@dataclass(frozen=True)
+class PythonTask:
+    id: str
+    description: str
+    signature: str  # such as "gcd(a, b)"
+    reference: str  # without comments, in uniform layout, so that token counts compare
+    tests: Suite
+
+
+def load_python_tasks(source: str, seed: int) -> Splits[PythonTask]:
+    """Loads `starter`, `mbpp`, `mbpp-sanitized` or a file. `seed` splits only tasks that have no split of their own."""
+    rows = _by_id(_read(source))
+    tasks = {i: _task(row) for i, row in rows.items()}
+    descriptions = {i: task.description for i, task in tasks.items()}
+
+    notes = []
+    assignment = _named_splits(rows)
+    if assignment is None and (assignment := mbpp.official_splits(descriptions, source)) is not None:
+        notes.append(f"{source} holds MBPP tasks: using the official splits")
+    if assignment is None:
+        assignment = split_by_seed(tasks, seed)
+        notes.append(f"{source} names no splits: split at random with seed {seed}")
+        require(
+            len({mbpp.fingerprint(text) for text in descriptions.values()}) > 1,
+            f"{source}: training and validation need at least two tasks with different descriptions; "
+            "add tasks, or give every row a 'split'",
+        )
+    train = [i for i, name in assignment.items() if name == "train"]
+    if len(train) > 1 and "validation" not in assignment.values():
+        assignment |= split_by_seed(train, seed, with_test=False)
+        notes.append(f"{source} has no validation tasks: took them from train with seed {seed}")
+    if repeats := _repeats(descriptions, assignment):
+        assignment = {i: name for i, name in assignment.items() if i not in repeats}
+        notes.append(f"train tasks removed for repeating a test or validation description: {_listing(repeats)}")
+    return build_splits(tasks, assignment, lambda i: [descriptions[i], tasks[i].reference, *_tests(rows[i])], notes)
+
+
+def read_python_tasks(source: str) -> dict[str, PythonTask]:
+    """Every task by id, unsplit and with none removed, for judging solutions."""
+    return {i: _task(row) for i, row in _by_id(_read(source)).items()}
+
+
+def _read(source: str) -> list[Row]:
+    if source == "starter":
+        return parse_rows((resources.files("sparring.tasks") / "starter.jsonl").read_bytes(), source)
+    if source in mbpp.EDITIONS:
+        return mbpp.fetch(mbpp.EDITIONS[source], _check_download)
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    require(os.path.lexists(path), f"{source}: no such file, nor a built-in set (starter, {', '.join(mbpp.EDITIONS)})")
+    return read_rows(path)
+
+
+def _check_download(rows: Sequence[Row]) -> None:
+    descriptions = {i: _task(row).description for i, row in _by_id(rows).items()}
+    require(mbpp.official_splits(descriptions, rows[0].file), "the tasks are not MBPP's")
+
+
+def _by_id(rows: Sequence[Row]) -> dict[str, Row]:
+    by_id: dict[str, Row] = {}
+    for row in rows:
+        first = by_id.setdefault(row.task_id(), row)
+        if first is not row:
+            raise row.error(f"task id {row.task_id()} is already used on line {first.line}")
+    return by_id
+
+
+def _task(row: Row) -> PythonTask:
+    task_id = row.task_id()
+    uses_prompt = row.fields.get("text") is None and "prompt" in row.fields
+    description = row.text("prompt" if uses_prompt else "text").strip()
+    code = row.text("code")
+    asserts, setup, imports = _tests(row)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # such as "\d" in a plain string
+            module = ast.parse(code)
+        reference = ast.unparse(module)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise row.error(f"task {task_id}: 'code' is not valid Python: {error}".replace("<unknown>, ", "its ")) from None
+    try:
+        suite = parse_suite(asserts, reference=reference, setup=setup, imports=imports)
+        return PythonTask(task_id, description, _signature(module, suite.entry), reference, suite)
+    except UsageError as error:
+        raise row.error(f"task {task_id}: {error}") from None
+
+
+def _tests(row: Row) -> tuple[tuple[str, ...], str, tuple[str, ...]]:
+    return row.texts("test_list"), row.text("test_setup_code", optional=True), row.texts("test_imports", optional=True)
+
+
+def _signature(module: ast.Module, entry: str) -> str:
+    for statement in reversed(module.body):  # the last definition wins
+        match statement:
+            case (
+                ast.FunctionDef(name=name, args=arguments)
+                | ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda(args=arguments))
+                | ast.AnnAssign(target=ast.Name(id=name), value=ast.Lambda(args=arguments))
+            ) if name == entry:
+                return f"{entry}({ast.unparse(arguments)})"
+    raise UsageError(f"the tests call '{entry}', but 'code' has no top-level def or lambda of that name")
+
+
+def _named_splits(rows: Mapping[str, Row]) -> dict[str, SplitName] | None:
+    named = {i: row.text("split", optional=True).strip().lower() for i, row in rows.items()}
+    if not any(named.values()):
+        return None
+    for i, name in named.items():
+        if not name:
+            raise rows[i].error("this row has no 'split', but others do; name it on every row or on none")
+        if name not in SPELLINGS:
+            raise rows[i].error(f"'split' must be train, validation or test, not '{name}'")
+    return {i: SPELLINGS[name] for i, name in named.items()}
+
+
+def _repeats(descriptions: Mapping[str, str], assignment: Mapping[str, SplitName]) -> set[str]:
+    """Train tasks that would leak a held-out description."""
+    marks = {i: mbpp.fingerprint(descriptions[i]) for i in assignment}
+    held_out = {marks[i] for i, name in assignment.items() if name != "train"}
+    return {i for i, name in assignment.items() if name == "train" and marks[i] in held_out}
+
+
+def _listing(ids: set[str]) -> str:
+    return f"{len(ids)} ({', '.join(sorted(ids)[:10])}{', ...' if len(ids) > 10 else ''})"
