@@ -1,0 +1,1 @@
+"""Language models as the trainer uses them: loading, sampling and scoring. Nothing here knows of games or rewards."""

@@ -1,0 +1,53 @@
+"""The one attention function behind both fast paths.
+
+Stock `transformers` models call it with all tokens in one flat sequence and no mask. A layout, passed through the
+model's forward, says which tokens see which.
+"""
+
+from typing import Any, Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from transformers import AttentionInterface
+
+NAME = "sparring"
+
+
+class Layout(Protocol):
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        """All tensors, the result too, are [tokens, heads, dim]."""
+
+
+def attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, *, layout: Layout, **options: Any
+) -> tuple[Tensor, None]:
+    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
+    return layout.attend(module.layer_idx, query, key, value, options.get("scaling"))[None], None
+
+
+AttentionInterface.register(NAME, attention)
+
+
+class Mask:
+    """Attention under a fixed pattern of visibility, whose bias tensor is built once and serves every layer.
+
+    Query heads that share a key-value head are folded into the query length. Keys are then read once, not once per
+    head, and the fused kernels that take a mask apply on every device.
+    """
+
+    def __init__(self, visible: Tensor) -> None:  # [batch, queries, keys]
+        self._visible = visible
+        self._bias: Tensor | None = None
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        """`query` and the result are [batch, queries, heads, dim]; the others are [batch, kv heads, keys, dim]."""
+        batch, queries, heads, _ = query.shape
+        kv_heads = key.shape[1]
+        fold = heads // kv_heads
+        if self._bias is None:
+            bias = torch.zeros_like(self._visible, dtype=value.dtype).masked_fill_(~self._visible, -torch.inf)
+            self._bias = bias[:, None, :, None].expand(-1, -1, -1, fold, -1).flatten(2, 3)
+        folded = query.unflatten(2, (kv_heads, fold)).transpose(1, 2).flatten(2, 3)
+        out = F.scaled_dot_product_attention(folded, key, value, self._bias, scale=scale)
+        return out.unflatten(2, (queries, fold)).transpose(1, 2).reshape(batch, queries, heads, -1)

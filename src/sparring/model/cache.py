@@ -1,0 +1,71 @@
+"""The sampler's keys and values, and the two attention layouts that fill and read them.
+
+A page holds one prompt, once, followed by the completions of the rows that share it. Those are interleaved: token t of
+the row in lane l lies at `prompt length + t * lanes + l`. All rows of a page attend in one call, and a mask keeps each
+to the prompt and its own lane.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sparring.model.attention import Mask
+from sparring.model.packing import Packed, gather, pad
+
+
+class Cache:
+    def __init__(self, pages: int, lanes: int, length: int, device: torch.device) -> None:
+        self.pages, self.lanes, self.length = pages, lanes, length
+        self.prompt_lengths = torch.zeros(pages, dtype=torch.long, device=device)
+        self.layers: dict[int, list[Tensor]] = {}  # keys and values, each [pages, kv heads, length, dim]
+
+    def move(self, sources: Tensor, targets: Tensor) -> None:
+        for buffer in (self.prompt_lengths, *(states for layer in self.layers.values() for states in layer)):
+            buffer[targets] = buffer[sources]
+
+
+@dataclass
+class Prefill:
+    """Attends over packed prompts, and stores the keys and values of each in its page."""
+
+    cache: Cache
+    packed: Packed
+    pages: Tensor
+
+    def __post_init__(self) -> None:
+        self._places = pad(self.packed.paths, self.pages.device)
+        self.cache.prompt_lengths[self.pages] = self.pages.new_tensor([len(path) for path in self.packed.paths])
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        cache = self.cache
+        if layer not in cache.layers:  # only here are the model's head sizes known for certain
+            cache.layers[layer] = [
+                value.new_zeros(cache.pages, states.shape[1], cache.length, states.shape[2]) for states in (key, value)
+            ]
+        for buffer, states in zip(cache.layers[layer], (key, value), strict=True):
+            buffer[self.pages, :, : self._places.shape[1]] = gather(states, self._places).transpose(1, 2).to(buffer)
+        return self.packed.attend(layer, query, key, value, scale)
+
+
+class Decode:
+    """Attends from token number `column` of each row, within the first `pages` pages and `length` keys."""
+
+    def __init__(self, cache: Cache, page: Tensor, lane: Tensor, column: Tensor, pages: int, length: int) -> None:
+        self._cache, self._page, self._pages, self._length = cache, page, pages, length
+        starts = cache.prompt_lengths[page]
+        self.positions = starts + column
+        self._place = starts + column * cache.lanes + lane
+        self._seat = page * cache.lanes + lane
+        offset = torch.arange(length, device=page.device) - cache.prompt_lengths[:pages, None, None]
+        own = offset % cache.lanes == torch.arange(cache.lanes, device=page.device)[:, None]
+        self._mask = Mask((offset < 0) | (own & (offset < (column + 1) * cache.lanes)))  # [pages, lanes, length]
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        keys, values = self._cache.layers[layer]
+        keys[self._page, :, self._place] = key.to(keys)
+        values[self._page, :, self._place] = value
+        grid = query.new_zeros(self._pages * self._cache.lanes, *query.shape[1:]).index_copy_(0, self._seat, query)
+        used = (slice(self._pages), slice(None), slice(self._length))
+        out = self._mask.attend(grid.unflatten(0, (self._pages, -1)), keys[used], values[used], scale)
+        return out.flatten(0, 1).index_select(0, self._seat)

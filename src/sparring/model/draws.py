@@ -1,0 +1,64 @@
+"""How a token is drawn from logits. A model's own generation settings play no part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparring.model.logprobs import log_distribution
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: int
+    temperature: float = 1.0
+    """Zero is greedy."""
+    top_k: int | None = None
+    top_p: float = 1.0
+
+
+class Tape:
+    """What a batch draws, one line per request.
+
+    Each request's random numbers come from its own seed and are made ahead. So a sample does not depend on its batch,
+    and drawing has no state that a CUDA graph would miss.
+    """
+
+    def __init__(self, requests: int, sampling: Sampling, device: torch.device) -> None:
+        self.sampling = sampling
+        self.uniforms = torch.zeros(requests, sampling.max_tokens, device=device)
+        self.logprobs = torch.zeros_like(self.uniforms)
+        self.tokens = torch.zeros_like(self.uniforms, dtype=torch.long)
+        self.column = torch.zeros(1, dtype=torch.long, device=device)
+        """How many tokens each running request has."""
+
+    def rewind(self, seeds: Sequence[int]) -> None:
+        uniforms = [np.random.default_rng(seed).random(self.sampling.max_tokens, np.float32) for seed in seeds]
+        self.uniforms[: len(seeds)] = torch.from_numpy(np.stack(uniforms))
+        self.column.zero_()
+
+    def latest(self, requests: Tensor) -> Tensor:
+        return self.tokens[requests, self.column - 1]
+
+    def draw(self, requests: Tensor, logits: Tensor) -> None:
+        distribution = log_distribution(logits, self.sampling.temperature or 1.0)
+        if self.sampling.temperature == 0:
+            tokens = logits.argmax(-1, keepdim=True)
+        else:
+            cumulative = self._truncate(distribution.exp()).cumsum(-1)
+            point = (1 - self.uniforms[requests, self.column])[:, None] * cumulative[:, -1:]  # in (0, total]
+            tokens = torch.searchsorted(cumulative, point).clamp_(max=logits.shape[1] - 1)
+        self.tokens[requests, self.column] = tokens[:, 0]
+        self.logprobs[requests, self.column] = distribution.gather(1, tokens)[:, 0]
+        self.column += 1
+
+    def _truncate(self, probabilities: Tensor) -> Tensor:
+        top_k, top_p = self.sampling.top_k, self.sampling.top_p
+        if top_k is None and top_p == 1:
+            return probabilities
+        best, order = probabilities.sort(descending=True)
+        best, order = best[:, :top_k], order[:, :top_k]
+        within = best.cumsum(-1) - best < top_p * best.sum(-1, keepdim=True)
+        return torch.zeros_like(probabilities).scatter_(1, order, best * within)

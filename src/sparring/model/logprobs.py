@@ -1,0 +1,73 @@
+"""Log-probabilities and entropy of completion tokens, never with more than one chunk of logits alive."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sparring.model.network import Network
+from sparring.model.packing import Row
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The model's predictions for a run of completion tokens."""
+
+    span: slice
+    """Its place among all completion tokens of the rows."""
+    distribution: Tensor  # [tokens, vocabulary], log-probabilities
+    targets: Tensor
+
+    @property
+    def logprobs(self) -> Tensor:
+        return self.distribution.gather(1, self.targets[:, None])[:, 0]
+
+    @property
+    def entropy(self) -> Tensor:
+        return -(self.distribution.exp() * self.distribution).sum(1)
+
+
+def log_distribution(logits: Tensor, temperature: float) -> Tensor:
+    """The sampler and the learner both go through here, so they cannot disagree about temperature."""
+    return (logits if temperature == 1 else logits / temperature).log_softmax(-1)
+
+
+def visit_chunks(
+    network: Network, features: Tensor, rows: Sequence[Row], temperature: float, visit: Callable[[Chunk], Tensor]
+) -> Tensor:
+    targets = torch.tensor([token for row in rows for token in row.completion], device=features.device)
+    results = []
+    for start in range(0, len(targets), network.chunk_tokens):
+        span = slice(start, start + network.chunk_tokens)
+        results.append(visit(Chunk(span, log_distribution(network.logits(features[span]), temperature), targets[span])))
+    return torch.cat(results)
+
+
+def backpropagate(network: Network, rows: Sequence[Row], temperature: float, loss: Callable[[Chunk], Tensor]) -> Tensor:
+    """Adds the gradient of the summed per-token `loss` to the weights, and returns the tokens' losses.
+
+    Each chunk is differentiated down to the features and freed at once, so no logits are stored or computed twice.
+    """
+
+    def differentiate(chunk: Chunk) -> Tensor:
+        losses = loss(chunk)
+        losses.sum().backward()
+        return losses.detach()
+
+    features = network.features(rows)
+    cut = features.detach().requires_grad_()
+    losses = visit_chunks(network, cut, rows, temperature, differentiate)
+    features.backward(cut.grad)
+    return losses
+
+
+@torch.no_grad()
+def score(network: Network, rows: Sequence[Row], temperature: float = 1.0) -> list[Tensor]:
+    """The log-probability of every completion token, row by row."""
+    scores: dict[int, Tensor] = {}
+    for indices in network.micro_batches(rows):
+        batch = [rows[index] for index in indices]
+        flat = visit_chunks(network, network.features(batch), batch, temperature, lambda chunk: chunk.logprobs)
+        scores.update(zip(indices, flat.split([len(row.completion) for row in batch]), strict=True))
+    return [scores[index] for index in range(len(rows))]

@@ -1,0 +1,96 @@
+"""A stock causal language model, run on the fast path where that gives the stock result, else on the plain one."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparring.model import attention
+from sparring.model.hardware import Hardware
+from sparring.model.packing import Packed, Row, micro_batches
+
+log = logging.getLogger(__name__)
+
+
+class Network:
+    """Scoring is cut in two, `features` and `logits`, so that callers can expand to the vocabulary in chunks."""
+
+    def __init__(self, model: Any, hardware: Hardware) -> None:
+        self.model = model.eval()  # for good: with dropout, sampler and learner would disagree
+        self.hardware = hardware
+        self.config = model.config.get_text_config()
+        self.micro_batch_tokens = hardware.micro_batch_tokens(self.config)
+        self.chunk_tokens = max(1, hardware.logits_per_chunk // self.config.vocab_size)
+        self.fast = False
+        obstacle = known_obstacle(self.config) if hardware.settings.fast_path else "hardware.fast_path is off"
+        if obstacle := obstacle or self._try_fast_path():
+            log.warning("%s takes the plain, slower path: %s.", model.name_or_path, obstacle)
+
+    def hidden(self, tokens: Tensor, positions: Tensor, layout: attention.Layout) -> Tensor:  # [tokens, hidden]
+        out = self.model.base_model(input_ids=tokens[None], position_ids=positions[None], use_cache=False, layout=layout)
+        hidden: Tensor = out.last_hidden_state[0]
+        return hidden
+
+    def micro_batches(self, rows: Sequence[Row]) -> Iterator[list[int]]:
+        # The plain path's features are logits already, so there a micro-batch is no larger than a chunk.
+        budget = self.micro_batch_tokens if self.fast else min(self.micro_batch_tokens, self.chunk_tokens)
+        return micro_batches(rows, budget)
+
+    def features(self, rows: Sequence[Row]) -> Tensor:
+        """One vector for each completion token, from which `logits` predicts it."""
+        with self.hardware.autocast():
+            if not self.fast:
+                return self._stock_logits(rows)
+            packed = Packed(rows, self.hardware.device)
+            return self.hidden(packed.tokens, packed.positions, packed).index_select(0, packed.predictors)
+
+    def logits(self, features: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            return (self.model.get_output_embeddings()(features) if self.fast else features).float()
+
+    def _stock_logits(self, rows: Sequence[Row]) -> Tensor:
+        """The model's own forward on right-padded rows, with its head applied only where a completion is predicted."""
+        inputs = [torch.tensor(row.prompt + row.completion[:-1]) for row in rows]
+        tokens = torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True).to(self.hardware.device)
+        places = torch.arange(tokens.shape[1], device=tokens.device)
+        filled = places < tokens.new_tensor([[len(ids)] for ids in inputs])
+        wanted = filled & (places >= tokens.new_tensor([[len(row.prompt) - 1] for row in rows]))
+        with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, args: args[0][wanted][None]):
+            logits: Tensor = self.model(input_ids=tokens, attention_mask=filled.long(), use_cache=False).logits[0]
+        return logits
+
+    @torch.no_grad()
+    def _try_fast_path(self) -> str | None:
+        """Switches to the fast path if it agrees with the stock forward on a small tree. Otherwise says why not."""
+        ids = tuple(self.config.vocab_size * n // 97 for n in (5, 11, 23, 2, 41, 17, 7, 31, 13, 3, 59, 19))
+        rows = [Row(ids[:5], ids[5:9]), Row(ids[:5], ids[9:]), Row(ids[:2] + ids[8:], ids[2:6])]
+        stock_attention = self.model.config._attn_implementation
+        expected = self.logits(self.features(rows))
+        self.fast = True
+        try:
+            self.model.set_attn_implementation(attention.NAME)
+            error = ((self.logits(self.features(rows)) - expected).norm() / expected.norm()).item()
+            if error < (1e-4 if self.hardware.dtype == torch.float32 else 0.1):
+                return None
+            obstacle = f"the fast path is {error:.2%} off the stock forward"
+        except (TypeError, ValueError, AttributeError, IndexError) as failure:
+            obstacle = f"its attention cannot be replaced ({failure})"
+        self.fast = False
+        self.model.set_attn_implementation(stock_attention)
+        return obstacle
+
+
+def known_obstacle(config: Any) -> str | None:
+    """Traits that a comparison on a few tokens would miss, as they show only on long inputs or large logits."""
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if unusual := kinds - {"full_attention"}:
+        return f"it has {' and '.join(sorted(unusual))} layers"
+    if not kinds and getattr(config, "sliding_window", None):
+        return "it has a sliding window"
+    if getattr(config, "attn_logit_softcapping", None) or getattr(config, "final_logit_softcapping", None):
+        return "it soft-caps logits"
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        return "its position encoding changes with the input's length"
+    return None

@@ -1,0 +1,132 @@
+"""Lays rows out as a tree in one flat sequence, so that every shared token is computed once.
+
+The tree has three levels: the stem that all prompts begin with, the rest of each distinct prompt, and the completions.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sparring.model.attention import Mask
+
+Ids = tuple[int, ...]
+Path = NDArray[np.int64]  # where a row's tokens lie in the flat sequence, in reading order
+ALIGNMENT = 16  # fused attention kernels copy a mask whose rows are not aligned
+
+
+@dataclass(frozen=True)
+class Row:
+    prompt: Ids
+    completion: Ids = ()
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def pad(paths: Sequence[Path], device: torch.device, multiple: int = 1) -> Tensor:
+    table = np.zeros((len(paths), round_up(max(map(len, paths)), multiple)), np.int64)
+    for line, path in zip(table, paths, strict=True):
+        line[: len(path)] = path
+    return torch.from_numpy(table).to(device)
+
+
+def group_by_prompt(prompts: Sequence[Ids]) -> dict[Ids, list[int]]:
+    groups: dict[Ids, list[int]] = {}
+    for index, prompt in enumerate(prompts):
+        groups.setdefault(prompt, []).append(index)
+    return groups
+
+
+def micro_batches(rows: Sequence[Row], budget: int) -> Iterator[list[int]]:
+    """Indices of rows that pack into about `budget` tokens. Rows with one prompt stay together where they fit."""
+    batch: list[int] = []
+    tokens = 0
+    groups = group_by_prompt([row.prompt for row in rows])
+    for prompt in sorted(groups, key=len):  # neighbours of similar length waste little padding in attention
+        for place, index in enumerate(groups[prompt]):
+            completion = len(rows[index].completion)
+            cost = completion + (0 if place else len(prompt))
+            if batch and tokens + cost > budget:
+                yield batch
+                batch, tokens, cost = [], 0, completion + len(prompt)
+            batch.append(index)
+            tokens += cost
+    if batch:
+        yield batch
+
+
+class Level:
+    """Segments of one depth. Each attends to its ancestors and, causally, to itself."""
+
+    def __init__(self, contexts: Sequence[Path], segments: Sequence[Path], device: torch.device) -> None:
+        self.queries = pad(segments, device)
+        width = self.queries.shape[1]
+        filled = [line * width + np.arange(len(segment)) for line, segment in enumerate(segments)]
+        self.filled = torch.from_numpy(np.concatenate(filled)).to(device)
+        self.keys, self.mask = self.queries, None
+        if any(map(len, contexts)):
+            self.keys = pad([np.concatenate(pair) for pair in zip(contexts, segments, strict=True)], device, ALIGNMENT)
+            starts = torch.tensor([len(context) for context in contexts], device=device)
+            positions = starts[:, None] + torch.arange(width, device=device)
+            self.mask = Mask(torch.arange(self.keys.shape[1], device=device) <= positions[..., None])
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        query = gather(query, self.queries)
+        key, value = (gather(states, self.keys).transpose(1, 2) for states in (key, value))
+        if self.mask:
+            out = self.mask.attend(query, key, value, scale)
+        else:
+            out = F.scaled_dot_product_attention(
+                query.transpose(1, 2), key, value, is_causal=True, scale=scale, enable_gqa=True
+            ).transpose(1, 2)
+        return out.flatten(0, 1).index_select(0, self.filled)
+
+
+def gather(states: Tensor, table: Tensor) -> Tensor:
+    return states.index_select(0, table.flatten()).unflatten(0, table.shape)
+
+
+class Packed:
+    """The flat sequence of some rows, and the attention layout that goes with it."""
+
+    def __init__(self, rows: Sequence[Row], device: torch.device) -> None:
+        self._device = device
+        self._tokens: list[int] = []
+        self._positions: list[int] = []
+        self._levels: list[Level] = []
+
+        prompts = list(dict.fromkeys(row.prompt for row in rows))
+        stem = tuple(commonprefix(prompts))
+        if len(stem) < max(map(len, prompts)) // 8:
+            stem = ()  # too little gain to give up the causal kernel for
+        [root] = self._grow([np.zeros(0, np.int64)], [stem])
+        paths = self._grow([root] * len(prompts), [prompt[len(stem) :] for prompt in prompts])
+        by_prompt = dict(zip(prompts, paths, strict=True))
+        # A completion's last token predicts nothing, so it is left out.
+        self.paths = self._grow([by_prompt[row.prompt] for row in rows], [row.completion[:-1] for row in rows])
+
+        self.tokens = torch.tensor(self._tokens, device=device)
+        self.positions = torch.tensor(self._positions, device=device)
+        predictors = [path[len(row.prompt) - 1 :] for row, path in zip(rows, self.paths, strict=True)]
+        self.predictors = torch.from_numpy(np.concatenate(predictors)).to(device)
+        """For every completion token, the place whose output predicts it. One place for a row without completion."""
+
+    def _grow(self, contexts: Sequence[Path], branches: Sequence[Ids]) -> list[Path]:
+        segments = []
+        for context, ids in zip(contexts, branches, strict=True):
+            segments.append(len(self._tokens) + np.arange(len(ids)))
+            self._tokens.extend(ids)
+            self._positions.extend(range(len(context), len(context) + len(ids)))
+        if used := [index for index, ids in enumerate(branches) if ids]:
+            self._levels.append(Level([contexts[i] for i in used], [segments[i] for i in used], self._device))
+        return [np.concatenate(pair) for pair in zip(contexts, segments, strict=True)]
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        return torch.cat([level.attend(query, key, value, scale) for level in self._levels])

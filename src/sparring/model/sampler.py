@@ -1,0 +1,110 @@
+"""Samples completions for a list of requests: forms batches, and decides when each row has finished."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from sparring.model.decoding import Capacity, Decoding, Page, PlainDecoding, SharedDecoding
+from sparring.model.draws import Sampling
+from sparring.model.graphs import Buckets
+from sparring.model.network import Network
+from sparring.model.packing import Ids, group_by_prompt
+
+MAX_LANES = 16  # each row of a page does masked work on the other rows' keys, so a larger group takes several pages
+KEPT_BUFFERS = 3  # enough for training and evaluation to alternate without capturing again
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Ids
+    seed: int = 0
+    finished: Callable[[Sequence[int]], bool] | None = None
+    """Asked after each token, with the completion so far, whether to stop there."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    ids: Ids
+    """Exactly what was drawn. It ends with a stop token only if the model wrote one."""
+    logprobs: tuple[float, ...]
+    cut_off: bool
+
+
+class Sampler:
+    def __init__(self, network: Network, stop_ids: Collection[int]) -> None:
+        self.network = network
+        self.stop_ids = frozenset(stop_ids)
+        self.buckets = Buckets.of(network.hardware)
+        self._buffers: dict[tuple[Sampling, int], SharedDecoding] = {}
+
+    @torch.no_grad()
+    def sample(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
+        samples: dict[int, Sample] = {}
+        for groups in self._batches(requests):
+            indices: list[int] = []
+            pages = []
+            for group in groups:
+                pages.append(Page(requests[group[0]].prompt, range(len(indices), len(indices) + len(group))))
+                indices += group
+            batch = self._decode(self._decoding(pages, sampling), pages, [requests[index] for index in indices])
+            samples.update(zip(indices, batch, strict=True))
+        return [samples[index] for index in range(len(requests))]
+
+    def _batches(self, requests: Sequence[Request]) -> Iterator[list[list[int]]]:
+        """Each batch is a list of pages, and each page a list of requests with one prompt."""
+        limit = self.network.hardware.sampling_rows
+        groups = group_by_prompt([request.prompt for request in requests])
+        lanes = min(MAX_LANES, limit, max(map(len, groups.values()), default=1))
+        pages = [
+            groups[prompt][start : start + lanes]
+            for prompt in sorted(groups, key=len)
+            for start in range(0, len(groups[prompt]), lanes)
+        ]
+        for start in range(0, len(pages), limit // lanes):
+            yield pages[start : start + limit // lanes]
+
+    def _decoding(self, pages: Sequence[Page], sampling: Sampling) -> Decoding:
+        if not self.network.fast:
+            return PlainDecoding(self.network, sampling, pages[-1].requests.stop)
+        lanes = max(len(page.requests) for page in pages)
+        longest = self.buckets.length(max(len(page.prompt) for page in pages))
+        capacity = Capacity(self.buckets.size(len(pages)), lanes, longest)
+        decoding = self._buffers.pop((sampling, lanes), None)
+        if decoding:
+            capacity = capacity.covering(decoding.capacity)
+        if not decoding or capacity != decoding.capacity:
+            decoding = SharedDecoding(self.network, sampling, capacity, self.buckets)
+        self._buffers[sampling, lanes] = decoding
+        if len(self._buffers) > KEPT_BUFFERS:
+            del self._buffers[next(iter(self._buffers))]
+        return decoding
+
+    def _decode(self, decoding: Decoding, pages: Sequence[Page], requests: Sequence[Request]) -> list[Sample]:
+        tape = decoding.tape
+        tape.rewind([request.seed for request in requests])
+        completions: list[list[int]] = [[] for _ in requests]
+        running = list(range(len(requests)))
+        read, drawn = 0, 1
+        decoding.start(pages)
+        while True:
+            fresh = tape.tokens[: len(requests), read:drawn].tolist()
+            running = [row for row in running if self._extend(completions[row], fresh[row], requests[row])]
+            steps = min(self.buckets.stride, tape.sampling.max_tokens - drawn)
+            if not running or not steps:
+                break
+            decoding.advance(running, steps)
+            read, drawn = drawn, drawn + steps
+        logprobs = tape.logprobs[: len(requests), :drawn].tolist()
+        return [
+            Sample(tuple(ids), tuple(logprobs[row][: len(ids)]), cut_off=row in running)
+            for row, ids in enumerate(completions)
+        ]
+
+    def _extend(self, completion: list[int], tokens: Sequence[int], request: Request) -> bool:
+        """Appends tokens up to the completion's end, and says whether it is still running."""
+        for token in tokens:
+            completion.append(token)
+            if token in self.stop_ids or (request.finished and request.finished(completion)):
+                return False
+        return True
