@@ -1,0 +1,1 @@
+"""From a model's answer to a verdict: extract the code, run it in the sandbox, compare the results."""

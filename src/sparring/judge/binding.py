@@ -1,0 +1,54 @@
+"""Find the entry function of a program that was written without knowing what the tests call it.
+
+The rule reads only the source and names one candidate, so a program gains nothing by offering several.
+"""
+
+import ast
+
+from sparring.judge.syntax import names_in, parse
+
+_Function = ast.FunctionDef | ast.Lambda
+
+
+def find_entry(code: str, entry: str) -> str:
+    """`entry` if the program defines it, else the last top-level function that no other function uses.
+
+    Functions without parameters, such as `main`, and those named `test_...` count only if there are no others.
+    Without any candidate the answer is `entry`, and running the program reports what is wrong.
+    """
+    try:
+        module = parse(code)
+    except SyntaxError:
+        return entry
+    functions = _functions(module)
+    if entry in functions or any(isinstance(node, ast.ClassDef) and node.name == entry for node in module.body):
+        return entry
+    candidates = (
+        [name for name, node in functions.items() if _has_parameters(node) and not _is_driver(name)]
+        or [name for name in functions if not _is_driver(name)]
+        or list(functions)
+    )
+    used = {other for name in candidates for other in names_in(functions[name]) if other != name}
+    roots = [name for name in candidates if name not in used]
+    return (roots or candidates or [entry])[-1]
+
+
+def _functions(module: ast.Module) -> dict[str, _Function]:
+    functions: dict[str, _Function] = {}
+    for node in module.body:
+        match node:
+            case ast.FunctionDef(name=name):
+                functions[name] = node
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
+                functions[name] = function
+            case ast.AnnAssign(target=ast.Name(id=name), value=ast.Lambda() as function):
+                functions[name] = function
+    return functions
+
+
+def _has_parameters(function: _Function) -> bool:
+    return any(isinstance(node, ast.arg) for node in ast.iter_child_nodes(function.args))
+
+
+def _is_driver(name: str) -> bool:
+    return name in ("main", "test") or name.startswith("test_")

@@ -1,0 +1,194 @@
+"""Split a task's asserts into calls, which the program answers, and checks, which it never sees.
+
+`assert sorted(f(3)) == [1, 2]` becomes the call `f(3)` and the check `sorted(<result>) == [1, 2]`.
+This is syntax only: no code runs here.
+"""
+
+import ast
+import builtins
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from sparring.errors import UsageError, require
+from sparring.judge.syntax import bound_names, import_statements, names_in, parse
+
+ENTRY = "__entry__"
+"""What calls and setup code name the entry function, so that binding it shadows nothing in the program."""
+
+NOT_LITERAL = object()
+
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One assert, with the program's part taken out."""
+
+    text: str
+    calls: range
+    """The positions in `Suite.calls` of the results that it needs."""
+    expression: str
+    """The condition, reading result `i` as `__input__(i)`."""
+    literal: object = field(compare=False)
+    """The expected value if the condition is just `result == literal`, else `NOT_LITERAL`."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A task's tests. Only `setup` and `calls` ever share a process with the program."""
+
+    entry: str
+    """The name of the function that the tests call."""
+    setup: str
+    calls: tuple[str, ...]
+    checks: tuple[Check, ...]
+    check_imports: str
+    reference: str
+
+
+def parse_suite(asserts: Sequence[str], *, reference: str, setup: str = "", imports: Sequence[str] = ()) -> Suite:
+    """Split `asserts`, or raise `UsageError` for one that cannot be judged safely.
+
+    The reference solution tells which names a program has to define.
+    """
+    require(asserts, "there are no tests; give at least one assert")
+    solution = _parse(reference, "the reference solution")
+    fixtures = _parse("\n".join([*imports, setup]), "the setup code")
+    splitter = _Splitter(solution, fixtures)
+    checks = tuple(splitter.split(text) for text in asserts)
+    entry = splitter.callees.most_common(1)[0][0]
+
+    call_imports = import_statements(names_in(*splitter.calls) - splitter.defined, solution, fixtures)
+    for root in (fixtures, *splitter.calls):
+        for node in ast.walk(root):
+            if isinstance(node, ast.Name) and node.id == entry:
+                node.id = ENTRY
+    return Suite(
+        entry=entry,
+        setup="\n".join([*call_imports.values(), ast.unparse(fixtures)]),
+        calls=tuple(map(ast.unparse, splitter.calls)),
+        checks=checks,
+        check_imports="\n".join(splitter.check_imports.values()),
+        reference=reference,
+    )
+
+
+def _parse(source: str, what: str) -> ast.Module:
+    try:
+        return parse(source)
+    except SyntaxError as error:
+        raise UsageError(f"{what} is not valid Python: {error}") from None
+
+
+class _Splitter(ast.NodeTransformer):
+    """Moves the program's part of each assert to `calls`, and refuses what would leave it a say in the check."""
+
+    def __init__(self, solution: ast.Module, fixtures: ast.Module) -> None:
+        self.modules = solution, fixtures
+        self.program = bound_names(solution)
+        self.defined = self.program | bound_names(fixtures)
+        self.classes = {node.name for node in solution.body if isinstance(node, ast.ClassDef)}
+        self.calls: list[ast.expr] = []
+        self.callees: Counter[str] = Counter()
+        self.check_imports: dict[str, str] = {}
+
+    def split(self, text: str) -> Check:
+        first = len(self.calls)
+        try:
+            match _parse(text.strip(), "it").body:
+                case [ast.Assert(test=test)]:
+                    self._refuse_delegated_comparison(test)
+                    condition = self.visit(test)
+                case _:
+                    raise UsageError("a test must be a single assert statement")
+            require(len(self.calls) > first, "it calls no function that the reference solution defines")
+            self._resolve_names(condition)
+        except UsageError as error:
+            raise UsageError(f"cannot judge `{text}`: {error}") from None
+        return Check(text, range(first, len(self.calls)), ast.unparse(condition), _literal(condition))
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.expr) and (callee := self._callee(node)):
+            require(
+                not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and callee in self.classes),
+                f"a {callee} object cannot leave the sandbox; compare its attributes",
+            )
+            self.callees[callee] += 1
+            self.calls.append(node)
+            return ast.Call(ast.Name("__input__", ast.Load()), [ast.Constant(len(self.calls) - 1)], [])
+        self._refuse_inseparable(node)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            # Hide the method while descending, or it would be taken for an attribute that the program evaluates.
+            method, node.func = node.func, node.func.value
+            self.generic_visit(node)
+            method.value, node.func = node.func, method
+            return node
+        return self.generic_visit(node)
+
+    def _callee(self, node: ast.expr) -> str | None:
+        """The program's function or class behind `node`, if all of `node` is the program's to evaluate."""
+        match node:
+            case ast.Call(func=ast.Name(id=name)):
+                return name if name in self.program else None
+            case ast.Call(func=ast.Attribute(value=receiver)):
+                # The arguments of a method on a result, as in f(x).startswith("a"), are expected values.
+                callee = self._callee(receiver)
+                return callee if callee in self.classes or not (node.args or node.keywords) else None
+            case ast.Call(func=inner) | ast.Attribute(value=inner) | ast.ListComp(elt=inner):
+                return self._callee(inner)
+        return None
+
+    def _refuse_inseparable(self, node: ast.AST) -> None:
+        require(not isinstance(node, ast.NamedExpr), "`:=` is not supported; repeat the call")
+        if isinstance(node, (ast.Lambda, *_COMPREHENSIONS)):
+            outer = set() if isinstance(node, ast.Lambda) else set(ast.walk(node.generators[0].iter))
+            require(
+                not any(isinstance(n, ast.Call) and n not in outer and self._callee(n) for n in ast.walk(node)),
+                "it calls the program inside a loop or lambda; write one assert per case",
+            )
+        if isinstance(node, ast.Compare):
+            for left, op, right in zip([node.left, *node.comparators], node.ops, node.comparators, strict=False):
+                if isinstance(op, ast.Is | ast.IsNot) and (self._callee(left) or self._callee(right)):
+                    require(_is_singleton(left) or _is_singleton(right), "`is` works only with None, True and False")
+
+    def _refuse_delegated_comparison(self, test: ast.expr) -> None:
+        """Refuse `same(f(x), expected)` where the program defines `same`, and so could just return True."""
+        match test:
+            case ast.BoolOp(values=parts):
+                for part in parts:
+                    self._refuse_delegated_comparison(part)
+            case ast.UnaryOp(operand=part):
+                self._refuse_delegated_comparison(part)
+            case ast.Compare(left=part, comparators=[other]) if _is_singleton(other):
+                self._refuse_delegated_comparison(part)
+            case ast.Call(func=ast.Name(id=name), args=[_, _, *_]) if name in self.program:
+                inner = {self._callee(argument) for argument in test.args}
+                require(
+                    None not in inner or inner <= {None, name, *self.classes},
+                    f"the program's own `{name}` would decide the result; compare with == instead",
+                )
+
+    def _resolve_names(self, condition: ast.expr) -> None:
+        names = names_in(condition) - {"__input__"}
+        for name in sorted(names & self.defined):
+            raise UsageError(f"the program can change `{name}`, so it may appear only in a call's arguments")
+        require(not names & {"eval", "exec"}, "it would run the program's result as code")
+        imports = import_statements(names, *self.modules)
+        for name in sorted(names - imports.keys() - vars(builtins).keys()):
+            raise UsageError(f"`{name}` is not a built-in, nor imported by name from the standard library")
+        self.check_imports |= imports
+
+
+def _is_singleton(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and (node.value is None or isinstance(node.value, bool))
+
+
+def _literal(condition: ast.expr) -> object:
+    match condition:
+        case ast.Compare(left=ast.Call(func=ast.Name(id="__input__")), ops=[ast.Eq()], comparators=[expected]):
+            with suppress(ValueError, TypeError):
+                return ast.literal_eval(expected)
+    return NOT_LITERAL

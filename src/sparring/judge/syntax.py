@@ -1,0 +1,54 @@
+"""Questions about Python source that its syntax tree answers: what it defines, reads and imports."""
+
+import ast
+import sys
+import warnings
+
+
+def parse(source: str) -> ast.Module:
+    """Parse without warnings. Every way in which source can be unparsable raises `SyntaxError`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error) or "too deeply nested") from None
+
+
+def bound_names(node: ast.AST) -> set[str]:
+    """The names that `node` defines or assigns in its own scope, imports aside."""
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {node.name}
+        case ast.Name(ctx=ast.Store()):
+            return {node.id}
+        case ast.Lambda() | ast.comprehension():
+            return set()
+    return set().union(*map(bound_names, ast.iter_child_nodes(node)))
+
+
+def names_in(*roots: ast.AST) -> set[str]:
+    """The names that the code reads and does not bind itself, in any of its scopes."""
+    read, local = set(), set()
+    for root in roots:
+        for node in ast.walk(root):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                read.add(node.id)
+            elif isinstance(node, ast.Name):
+                local.add(node.id)
+            elif isinstance(node, ast.arg):
+                local.add(node.arg)
+    return read - local
+
+
+def import_statements(names: set[str], *modules: ast.Module) -> dict[str, str]:
+    """A standard-library import for each of `names` that `modules` import, or that is itself a standard module."""
+    found = {name: f"import {name}" for name in sorted(names & sys.stdlib_module_names)}
+    for node in (node for module in modules for node in module.body):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        for alias in node.names:
+            name = alias.asname or alias.name.partition(".")[0]
+            origin, prefix = (alias.name, "") if isinstance(node, ast.Import) else (node.module, f"from {node.module} ")
+            if name in names and origin and origin.partition(".")[0] in sys.stdlib_module_names:
+                found[name] = f"{prefix}import {ast.unparse(alias)}"
+    return found
