@@ -1,16 +1,15 @@
 """MBPP (Austin et al. 2021, CC-BY-4.0): fetching it, recognising it, and its official splits."""
 
-import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sparring.errors import UsageError, require
 from sparring.tasks.rows import MAX_BYTES, Row, parse_rows, read_rows
-from sparring.tasks.splits import SplitName
+from sparring.tasks.splits import SplitName, fingerprint
 
 
 @dataclass(frozen=True)
@@ -29,41 +28,44 @@ TIMEOUT_SECONDS = 30
 _IDS = frozenset(map(str, range(1, 975)))
 _OFFICIAL: Mapping[SplitName, range] = {"test": range(11, 511), "validation": range(511, 601), "train": range(601, 975)}
 
-# The fingerprint and id of one task in every sixteen, where possible one that both editions word alike.
+# For one task in every sixteen, the fingerprints of its description and first assert. Most are in both editions.
 LANDMARKS = {
-    "34befd1bf5": 18, "7839629e91": 31, "19262acc46": 58, "a6520935ce": 63, "3e029f4c79": 75, "7ed440eff6": 98,
-    "3fff3c84e7": 119, "01dd6d8ce3": 125, "23da533afa": 145, "514dd2a46b": 161, "635263b11d": 172, "da36a71ff1": 188,
-    "212a7b526a": 207, "6ef4b61ca2": 226, "c4c3e971c5": 244, "05564917a3": 252, "91e0386fa0": 281, "daa34267ab": 291,
-    "94a1a70499": 300, "7d287be34c": 320, "055f00554f": 342, "f5142f78e3": 348, "146d9f0554": 364, "11fe121156": 392,
-    "baa658e982": 401, "fdcc9f7060": 419, "673c7aab59": 433, "5ef99a831c": 445, "d0b1345af1": 468, "0d244004f3": 476,
-    "090b85a618": 493, "88f8a41a93": 510, "2795782dbe": 523, "c02d09c068": 539, "aecc5c36a6": 569, "3d3b1ff802": 577,
-    "083fadf8ab": 591, "bec9b1fdd7": 617, "0c7a6cf540": 630, "80f2c17aaa": 639, "8680f9bed9": 652, "077f4b05e7": 676,
-    "722d22862c": 689, "ab341080ae": 711, "c4226ea21e": 730, "4ca64ffb1e": 733, "1129675df8": 755, "a3ad521fa6": 776,
-    "15fa693ae0": 790, "439317cdda": 797, "050b8bbaf9": 815, "a315e797a6": 840, "e049809c2c": 844, "eda1f60798": 863,
-    "3109cec91a": 879, "9ae85b624d": 896, "dc19ddbd5d": 911, "f8f3eb6e36": 923, "a1681533de": 954, "d711979123": 962,
-    "8489fda08d": 971,
+    "34befd1bf5": 18, "f03cdffe89": 18, "7839629e91": 31, "6b5b5a46ff": 31, "737bfaf1fb": 53, "6c5791152f": 53,
+    "a6520935ce": 63, "abc23706f2": 63, "40503cb52a": 90, "24d099f970": 90, "9a8f0f0fd4": 104, "ad193f94fc": 104,
+    "b614c7068c": 118, "291e299573": 118, "5b02506995": 138, "8910778152": 138, "d801a92a6c": 143, "46bcb8b3c3": 143,
+    "4cbd9baef6": 165, "0b90399537": 165, "635263b11d": 172, "f4d267dc3c": 172, "6991d18c5b": 190, "e60209e034": 190,
+    "212a7b526a": 207, "90f0cb9836": 207, "6ef4b61ca2": 226, "f884a1947e": 226, "0e7bc9c853": 239, "2a3380bc10": 239,
+    "2864d5a28b": 255, "bc9b79e3b3": 255, "5b74e79d6a": 273, "adcedeb38e": 273, "09a111cd27": 294, "849c6b45c5": 294,
+    "854078d1ac": 304, "aa955c7207": 304, "f992cd7250": 330, "30e04e98de": 330, "055f00554f": 342, "50f93beaee": 342,
+    "3b41b4ea79": 351, "acfa46823c": 351, "146d9f0554": 364, "101bb8ec0a": 364, "a57ab66251": 391, "d02f23c4d3": 391,
+    "baa658e982": 401, "c232791205": 401, "fdcc9f7060": 419, "d31e0ce476": 419, "50163fc004": 431, "4719bd1d85": 431,
+    "5ef99a831c": 445, "b988a466a7": 445, "b2add236b0": 473, "3a7d26fb81": 473, "b0a669eb90": 478, "f1954ab391": 478,
+    "090b85a618": 493, "d9c2fa7b0c": 493, "88f8a41a93": 510, "2321fdd659": 510, "2795782dbe": 523, "6cfda7203e": 523,
+    "c02d09c068": 539, "9c487137e4": 539, "e101ab0ced": 567, "2fa1ea3e61": 567, "7f500a9041": 579, "b6563ceb3c": 579,
+    "083fadf8ab": 591, "406ee0049b": 591, "592dedc86b": 614, "8f1e7b9b75": 614, "0c7a6cf540": 630, "2691770e3c": 630,
+    "80f2c17aaa": 639, "1b053177f6": 639, "8680f9bed9": 652, "cd88904c99": 652, "077f4b05e7": 676, "8cd28be8f7": 676,
+    "722d22862c": 689, "aead55b8c3": 689, "01038017d0": 702, "56e2d7e406": 702, "c4226ea21e": 730, "3d293d233a": 730,
+    "4ca64ffb1e": 733, "840e0481ca": 733, "1129675df8": 755, "efb721cb8c": 755, "a3ad521fa6": 776, "4a564261cc": 776,
+    "f7be364686": 784, "28cfebeb1f": 784, "e124bb5cf1": 806, "10e96c41e1": 806, "050b8bbaf9": 815, "a0cbfadd5e": 815,
+    "99eb47bbd0": 834, "bb45b855a2": 834, "ebb3e14669": 843, "d343fca198": 843, "eda1f60798": 863, "416117dab7": 863,
+    "3109cec91a": 879, "047293fc6c": 879, "9ae85b624d": 896, "b20a2c3891": 896, "dc19ddbd5d": 911, "dfe9c42f0b": 911,
+    "f8f3eb6e36": 923, "26ce3ca636": 923, "42938a5054": 944, "b5841311f6": 944, "54479c6f43": 956, "a200e37bd6": 956,
+    "9001014c5a": 974, "42070218a9": 974,
 }  # fmt: skip
-_LANDMARKS_NEEDED = 2  # one could be a coincidence, or a borrowed example
 
 
-def fingerprint(description: str) -> str:
-    """A short hash that ignores case, spacing and the final full stop."""
-    words = " ".join(description.casefold().split()).rstrip(".")
-    return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:10]
-
-
-def official_splits(descriptions: Mapping[str, str], file: str) -> dict[str, SplitName] | None:
-    """The split of each id if these tasks are MBPP's, else None. The prompting tasks, 1 to 10, get none."""
-    found = {i: str(LANDMARKS[mark]) for i, text in descriptions.items() if (mark := fingerprint(text)) in LANDMARKS}
-    if len(found) < _LANDMARKS_NEEDED:
+def official_splits(texts: Mapping[str, Sequence[str]], file: str) -> dict[str, SplitName] | None:
+    """Given each id's description and asserts, its split if the tasks are MBPP's, else None. Ids 1 to 10 get none."""
+    found = {i: str(LANDMARKS[mark]) for i in texts for mark in map(fingerprint, texts[i]) if mark in LANDMARKS}
+    renumbered = [i for i, official in found.items() if i != official]
+    if len(found) == len(renumbered) <= 1:  # one task under another id is a borrowed example
         return None
-    strangers = [i for i in descriptions if i not in _IDS or found.get(i, i) != i]
-    if strangers:
+    if strangers := renumbered or [i for i in texts if i not in _IDS]:
         raise UsageError(
             f"{file}: the file holds MBPP tasks, but task {strangers[0]} is renumbered or not from MBPP, so the "
             "official splits do not apply and a random split could train on test tasks; give every row a 'split'"
         )
-    return {i: name for i in descriptions for name, ids in _OFFICIAL.items() if int(i) in ids}
+    return {i: name for i in texts for name, ids in _OFFICIAL.items() if int(i) in ids}
 
 
 def cache_path(edition: Edition) -> Path:

@@ -2,7 +2,6 @@
 
 import ast
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -10,9 +9,10 @@ from pathlib import Path
 
 from sparring.errors import UsageError, require
 from sparring.judge.suite import Suite, parse_suite
+from sparring.judge.syntax import parse
 from sparring.tasks import mbpp
 from sparring.tasks.rows import Row, parse_rows, read_rows
-from sparring.tasks.splits import SPELLINGS, SplitName, Splits, build_splits, split_by_seed
+from sparring.tasks.splits import SPELLINGS, SplitName, Splits, build_splits, fingerprint, split_by_seed
 
 
 @dataclass(frozen=True)
@@ -28,28 +28,30 @@ def load_python_tasks(source: str, seed: int) -> Splits[PythonTask]:
     """Loads `starter`, `mbpp`, `mbpp-sanitized` or a file. `seed` splits only tasks that have no split of their own."""
     rows = _by_id(_read(source))
     tasks = {i: _task(row) for i, row in rows.items()}
-    descriptions = {i: task.description for i, task in tasks.items()}
-
     notes = []
     assignment = _named_splits(rows)
-    if assignment is None and (assignment := mbpp.official_splits(descriptions, source)) is not None:
+    if assignment is None and (assignment := _mbpp_splits(rows, source)) is not None:
         notes.append(f"{source} holds MBPP tasks: using the official splits")
+    seeded = assignment is None
     if assignment is None:
         assignment = split_by_seed(tasks, seed)
         notes.append(f"{source} names no splits: split at random with seed {seed}")
-        require(
-            len({mbpp.fingerprint(text) for text in descriptions.values()}) > 1,
-            f"{source}: training and validation need at least two tasks with different descriptions; "
-            "add tasks, or give every row a 'split'",
-        )
+
     train = [i for i, name in assignment.items() if name == "train"]
     if len(train) > 1 and "validation" not in assignment.values():
         assignment |= split_by_seed(train, seed, with_test=False)
         notes.append(f"{source} has no validation tasks: took them from train with seed {seed}")
-    if repeats := _repeats(descriptions, assignment):
+    if repeats := _repeats(tasks, assignment):
         assignment = {i: name for i, name in assignment.items() if i not in repeats}
         notes.append(f"train tasks removed for repeating a test or validation description: {_listing(repeats)}")
-    return build_splits(tasks, assignment, lambda i: [descriptions[i], tasks[i].reference, *_tests(rows[i])], notes)
+    require(
+        not seeded or {"train", "validation"} <= set(assignment.values()),
+        f"{source}: too few tasks with different descriptions for a train and a validation split; "
+        "add tasks, or give every row a 'split'",
+    )
+    return build_splits(
+        tasks, assignment, lambda i: [tasks[i].description, tasks[i].reference, *_tests(rows[i])], notes
+    )
 
 
 def read_python_tasks(source: str) -> dict[str, PythonTask]:
@@ -68,8 +70,13 @@ def _read(source: str) -> list[Row]:
 
 
 def _check_download(rows: Sequence[Row]) -> None:
-    descriptions = {i: _task(row).description for i, row in _by_id(rows).items()}
-    require(mbpp.official_splits(descriptions, rows[0].file), "the tasks are not MBPP's")
+    require(_mbpp_splits(_by_id(rows), rows[0].file), "the tasks are not MBPP's")
+    for row in rows:
+        _task(row)
+
+
+def _mbpp_splits(rows: Mapping[str, Row], file: str) -> dict[str, SplitName] | None:
+    return mbpp.official_splits({i: [_description(row), *row.texts("test_list")] for i, row in rows.items()}, file)
 
 
 def _by_id(rows: Sequence[Row]) -> dict[str, Row]:
@@ -83,21 +90,24 @@ def _by_id(rows: Sequence[Row]) -> dict[str, Row]:
 
 def _task(row: Row) -> PythonTask:
     task_id = row.task_id()
-    uses_prompt = row.fields.get("text") is None and "prompt" in row.fields
-    description = row.text("prompt" if uses_prompt else "text").strip()
+    description = _description(row)
     code = row.text("code")
     asserts, setup, imports = _tests(row)
     try:
-        with warnings.catch_warnings(action="ignore"):  # such as "\d" in a plain string
-            module = ast.parse(code)
+        module = parse(code)
         reference = ast.unparse(module)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    except (SyntaxError, ValueError, RecursionError) as error:
         raise row.error(f"task {task_id}: 'code' is not valid Python: {error}".replace("<unknown>, ", "its ")) from None
     try:
         suite = parse_suite(asserts, reference=reference, setup=setup, imports=imports)
         return PythonTask(task_id, description, _signature(module, suite.entry), reference, suite)
     except UsageError as error:
         raise row.error(f"task {task_id}: {error}") from None
+
+
+def _description(row: Row) -> str:
+    uses_prompt = row.fields.get("text") is None and "prompt" in row.fields
+    return row.text("prompt" if uses_prompt else "text").strip()
 
 
 def _tests(row: Row) -> tuple[tuple[str, ...], str, tuple[str, ...]]:
@@ -128,9 +138,9 @@ def _named_splits(rows: Mapping[str, Row]) -> dict[str, SplitName] | None:
     return {i: SPELLINGS[name] for i, name in named.items()}
 
 
-def _repeats(descriptions: Mapping[str, str], assignment: Mapping[str, SplitName]) -> set[str]:
+def _repeats(tasks: Mapping[str, PythonTask], assignment: Mapping[str, SplitName]) -> set[str]:
     """Train tasks that would leak a held-out description."""
-    marks = {i: mbpp.fingerprint(descriptions[i]) for i in assignment}
+    marks = {i: fingerprint(tasks[i].description) for i in assignment}
     held_out = {marks[i] for i, name in assignment.items() if name != "train"}
     return {i for i, name in assignment.items() if name == "train" and marks[i] in held_out}
 

@@ -14,6 +14,7 @@ from sparring.errors import UsageError, require
 MAX_BYTES = 256 * 2**20
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
 
 
@@ -43,7 +44,7 @@ class Row:
             return ""
         if not isinstance(value, str) or not (optional or value.strip()):
             raise self._wrong(name, "a string" if optional else "a non-empty string")
-        return value.replace("\r\n", "\n")
+        return self._clean(name, value)
 
     def texts(self, name: str, *, optional: bool = False) -> tuple[str, ...]:
         value = self.fields.get(name)
@@ -51,7 +52,12 @@ class Row:
             return ()
         if not isinstance(value, list) or not (optional or value) or not all(isinstance(item, str) for item in value):
             raise self._wrong(name, "a list of strings" if optional else "a non-empty list of strings")
-        return tuple(item.replace("\r\n", "\n").strip() for item in value)
+        return tuple(self._clean(name, item).strip() for item in value)
+
+    def _clean(self, name: str, text: str) -> str:
+        if _LONE_SURROGATE.search(text):  # JSON allows it, but no tokenizer does
+            raise self.error(f"'{name}' holds a broken Unicode escape (half of a surrogate pair)")
+        return text.replace("\r\n", "\n")
 
     def _wrong(self, name: str, expected: str) -> UsageError:
         if name not in self.fields:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar, get_args
@@ -68,6 +69,12 @@ def build_splits(
     ids = sorted(assignment, key=lambda task_id: (len(task_id), task_id))  # 9 before 10
     train, validation, test = (tuple(tasks[i] for i in ids if assignment[i] == name) for name in SPLIT_NAMES)
     return Splits(train, validation, test, _sha256([[i, assignment[i], content(i)] for i in ids]), tuple(notes))
+
+
+def fingerprint(text: str) -> str:
+    """A short hash that ignores case, spacing, Unicode form and a final full stop."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+    return hashlib.sha256(words.encode()).hexdigest()[:10]
 
 
 def _sha256(value: object) -> str:
