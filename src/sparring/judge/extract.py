@@ -12,6 +12,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from sparring.judge.syntax import parse
+
 # Strings, escapes, comments and `inline code`: a fence or a bracket inside one means nothing.
 _OPAQUE = "|".join(
     [
@@ -27,9 +29,9 @@ _FENCES = re.compile(
 _LAYOUT = re.compile(
     r"(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<margin>\n(?=[^\s#])(?!(?:else|elif|except|finally)\b))|" + _OPAQUE
 )
-_NEVER_IN_BRACKETS = re.compile(r"(?:def|class|import|from) ")
+_ENDS_STRAY_BRACKETS = re.compile(r"(?:def|class|import|from) |@\w|\w++ *+= *+lambda\b")
 _DEFINITION = re.compile(r"^[ \t]*+(?:(?:def|class) ++(\w++) *+[(:]|(\w++) *+= *+lambda\b)", re.MULTILINE)
-_UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+_MAX_PARSED = 50_000  # characters; the parser is quadratic on some input, such as a long f-string
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,10 @@ def extract_code(answer: str) -> str:
     """
     blocks = _code_blocks(list(_blocks(re.sub(r"\r\n?", "\n", answer).removeprefix("\ufeff"))))
     kept = [statement for block in blocks for statement in _valid_statements(block)]
-    if blocks and blocks[-1].cut_off and kept and _defined(kept[-1]) & _defined("\n".join(kept[:-1])):
-        kept.pop()  # a repeat that ran out of tokens must not replace the complete version
+    if kept and blocks[-1].cut_off and blocks[-1].text.rstrip().endswith(kept[-1]):
+        *earlier, last = (_defined(statement)[:1] for statement in kept)
+        if last and last in earlier:
+            kept.pop()  # a repeat that ran out of tokens must not replace the complete version
     kept.sort(key=lambda statement: not statement.startswith("from __future__"))
     program = "\n".join(kept)
     written = "\n".join(block.text for block in blocks)
@@ -78,8 +82,9 @@ def _code_blocks(blocks: Sequence[_Block]) -> list[_Block]:
     return next((group for group in defining + candidates if any(block.text.strip() for block in group)), [])
 
 
-def _defined(text: str) -> set[str]:
-    return {definition or assigned for definition, assigned in _DEFINITION.findall(text)}
+def _defined(text: str) -> list[str]:
+    """The names that `text` seems to define, in order, whether or not it parses."""
+    return [definition or assigned for definition, assigned in _DEFINITION.findall(text)]
 
 
 def _valid_statements(block: _Block) -> Iterator[str]:
@@ -106,7 +111,7 @@ def _top_level(text: str) -> Iterator[str]:
             depth += 1
         elif token["close"]:
             depth = max(0, depth - 1)
-        elif token["margin"] and (depth == 0 or _NEVER_IN_BRACKETS.match(text, token.end())):
+        elif token["margin"] and (depth == 0 or _ENDS_STRAY_BRACKETS.match(text, token.end())):
             if not decorator:
                 yield text[start : token.start()]
                 start = token.end()
@@ -123,9 +128,8 @@ def _is_prose(statement: ast.stmt) -> bool:
 
 def _parse(code: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
-    except _UNPARSABLE:
+        return parse(code) if len(code) <= _MAX_PARSED else None
+    except SyntaxError:
         return None
 
 
@@ -142,7 +146,7 @@ def definitions(code: str) -> str:
         with warnings.catch_warnings(action="ignore"):
             kept = _relied_on(module.body)
         return ast.unparse(ast.Module(kept, [])) if 0 < len(kept) < len(module.body) else code
-    except _UNPARSABLE:
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # parsable, yet too deep or not compilable
         return code
 
 
@@ -238,8 +242,8 @@ def _is_setup(node: ast.stmt, own: set[str], initialisers: set[str]) -> bool:
     match node:
         case ast.Import(names=aliases):
             return all(alias.name.partition(".")[0] in sys.stdlib_module_names for alias in aliases)
-        case ast.ImportFrom(module=str(module)):
-            return module.partition(".")[0] in sys.stdlib_module_names
+        case ast.ImportFrom(module=str(module), names=[first, *_]):
+            return first.name == "*" or module.partition(".")[0] in sys.stdlib_module_names
         case ast.Assign(value=ast.Name(id=name) | ast.Call(func=ast.Name(id="partial"), args=[ast.Name(id=name), *_])):
             return name in own
         case ast.Expr(value=ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name))):
