@@ -13,7 +13,7 @@ _Function = ast.FunctionDef | ast.Lambda
 def find_entry(code: str, entry: str) -> str:
     """`entry` if the program defines it, else the last top-level function that no other function uses.
 
-    Functions without parameters, such as `main`, and those named `test_...` count only if there are no others.
+    Functions without parameters count only if there are no others, and among them `main` and `test...` come last.
     Without any candidate the answer is `entry`, and running the program reports what is wrong.
     """
     try:
@@ -24,8 +24,8 @@ def find_entry(code: str, entry: str) -> str:
     if entry in functions or any(isinstance(node, ast.ClassDef) and node.name == entry for node in module.body):
         return entry
     candidates = (
-        [name for name, node in functions.items() if _has_parameters(node) and not _is_driver(name)]
-        or [name for name in functions if not _is_driver(name)]
+        [name for name, node in functions.items() if _has_parameters(node)]
+        or [name for name in functions if name != "main" and not name.startswith("test")]
         or list(functions)
     )
     used = {other for name in candidates for other in names_in(functions[name]) if other != name}
@@ -48,7 +48,3 @@ def _functions(module: ast.Module) -> dict[str, _Function]:
 
 def _has_parameters(function: _Function) -> bool:
     return any(isinstance(node, ast.arg) for node in ast.iter_child_nodes(function.args))
-
-
-def _is_driver(name: str) -> bool:
-    return name in ("main", "test") or name.startswith("test_")

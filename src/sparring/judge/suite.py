@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparring.errors import UsageError, require
-from sparring.judge.syntax import bound_names, import_statements, names_in, parse
+from sparring.judge.syntax import bound_names, foreign_imports, import_statements, names_in, parse
 
 ENTRY = "__entry__"
 """What calls and setup code name the entry function, so that binding it shadows nothing in the program."""
@@ -57,18 +57,19 @@ def parse_suite(asserts: Sequence[str], *, reference: str, setup: str = "", impo
     require(asserts, "there are no tests; give at least one assert")
     solution = _parse(reference, "the reference solution")
     fixtures = _parse("\n".join([*imports, setup]), "the setup code")
+    foreign = foreign_imports(fixtures)
+    require(not foreign, f"the tests import {', '.join(foreign)}, but the sandbox has only the standard library")
     splitter = _Splitter(solution, fixtures)
     checks = tuple(splitter.split(text) for text in asserts)
     entry = splitter.callees.most_common(1)[0][0]
 
-    call_imports = import_statements(names_in(*splitter.calls) - splitter.defined, solution, fixtures)
     for root in (fixtures, *splitter.calls):
         for node in ast.walk(root):
             if isinstance(node, ast.Name) and node.id == entry:
                 node.id = ENTRY
     return Suite(
         entry=entry,
-        setup="\n".join([*call_imports.values(), ast.unparse(fixtures)]),
+        setup="\n".join([*splitter.call_imports.values(), ast.unparse(fixtures)]),
         calls=tuple(map(ast.unparse, splitter.calls)),
         checks=checks,
         check_imports="\n".join(splitter.check_imports.values()),
@@ -93,6 +94,7 @@ class _Splitter(ast.NodeTransformer):
         self.classes = {node.name for node in solution.body if isinstance(node, ast.ClassDef)}
         self.calls: list[ast.expr] = []
         self.callees: Counter[str] = Counter()
+        self.call_imports: dict[str, str] = {}
         self.check_imports: dict[str, str] = {}
 
     def split(self, text: str) -> Check:
@@ -105,17 +107,15 @@ class _Splitter(ast.NodeTransformer):
                 case _:
                     raise UsageError("a test must be a single assert statement")
             require(len(self.calls) > first, "it calls no function that the reference solution defines")
-            self._resolve_names(condition)
+            self.call_imports |= self._imports(names_in(*self.calls[first:]) - self.defined)
+            self.check_imports |= self._imports(self._check_names(condition))
         except UsageError as error:
             raise UsageError(f"cannot judge `{text}`: {error}") from None
         return Check(text, range(first, len(self.calls)), ast.unparse(condition), _literal(condition))
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.expr) and (callee := self._callee(node)):
-            require(
-                not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and callee in self.classes),
-                f"a {callee} object cannot leave the sandbox; compare its attributes",
-            )
+            require(not self._constructs(node), f"a {callee} object cannot leave the sandbox; compare its attributes")
             self.callees[callee] += 1
             self.calls.append(node)
             return ast.Call(ast.Name("__input__", ast.Load()), [ast.Constant(len(self.calls) - 1)], [])
@@ -136,10 +136,16 @@ class _Splitter(ast.NodeTransformer):
             case ast.Call(func=ast.Attribute(value=receiver)):
                 # The arguments of a method on a result, as in f(x).startswith("a"), are expected values.
                 callee = self._callee(receiver)
-                return callee if callee in self.classes or not (node.args or node.keywords) else None
+                if self._constructs(receiver) or not (node.args or node.keywords):
+                    return callee
+                require(callee not in self.classes, "the last method's arguments may be inputs or expected values")
+                return None
             case ast.Call(func=inner) | ast.Attribute(value=inner) | ast.ListComp(elt=inner):
                 return self._callee(inner)
         return None
+
+    def _constructs(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in self.classes
 
     def _refuse_inseparable(self, node: ast.AST) -> None:
         require(not isinstance(node, ast.NamedExpr), "`:=` is not supported; repeat the call")
@@ -164,22 +170,25 @@ class _Splitter(ast.NodeTransformer):
                 self._refuse_delegated_comparison(part)
             case ast.Compare(left=part, comparators=[other]) if _is_singleton(other):
                 self._refuse_delegated_comparison(part)
-            case ast.Call(func=ast.Name(id=name), args=[_, _, *_]) if name in self.program:
-                inner = {self._callee(argument) for argument in test.args}
+            case ast.Call() if name := self._callee(test):
+                inner = {self._callee(argument) for argument in [*test.args, *(k.value for k in test.keywords)]}
                 require(
                     None not in inner or inner <= {None, name, *self.classes},
                     f"the program's own `{name}` would decide the result; compare with == instead",
                 )
 
-    def _resolve_names(self, condition: ast.expr) -> None:
+    def _check_names(self, condition: ast.expr) -> set[str]:
         names = names_in(condition) - {"__input__"}
-        for name in sorted(names & self.defined):
-            raise UsageError(f"the program can change `{name}`, so it may appear only in a call's arguments")
+        exposed = ", ".join(sorted(names & self.defined))
+        require(not exposed, f"the program can change `{exposed}`, so it may appear only in a call's arguments")
         require(not names & {"eval", "exec"}, "it would run the program's result as code")
+        return names
+
+    def _imports(self, names: set[str]) -> dict[str, str]:
         imports = import_statements(names, *self.modules)
-        for name in sorted(names - imports.keys() - vars(builtins).keys()):
-            raise UsageError(f"`{name}` is not a built-in, nor imported by name from the standard library")
-        self.check_imports |= imports
+        unknown = ", ".join(sorted(names - imports.keys() - vars(builtins).keys()))
+        require(not unknown, f"`{unknown}` is not a built-in, nor imported by name from the standard library")
+        return imports
 
 
 def _is_singleton(node: ast.expr) -> bool:

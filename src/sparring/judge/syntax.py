@@ -40,6 +40,13 @@ def names_in(*roots: ast.AST) -> set[str]:
     return read - local
 
 
+def foreign_imports(module: ast.Module) -> list[str]:
+    """What `module` imports from outside the standard library."""
+    origins = [alias.name for node in ast.walk(module) if isinstance(node, ast.Import) for alias in node.names]
+    origins += [node.module or "." for node in ast.walk(module) if isinstance(node, ast.ImportFrom)]
+    return [origin for origin in origins if not _is_standard(origin)]
+
+
 def import_statements(names: set[str], *modules: ast.Module) -> dict[str, str]:
     """A standard-library import for each of `names` that `modules` import, or that is itself a standard module."""
     found = {name: f"import {name}" for name in sorted(names & sys.stdlib_module_names)}
@@ -49,6 +56,10 @@ def import_statements(names: set[str], *modules: ast.Module) -> dict[str, str]:
         for alias in node.names:
             name = alias.asname or alias.name.partition(".")[0]
             origin, prefix = (alias.name, "") if isinstance(node, ast.Import) else (node.module, f"from {node.module} ")
-            if name in names and origin and origin.partition(".")[0] in sys.stdlib_module_names:
+            if name in names and origin and _is_standard(origin):
                 found[name] = f"{prefix}import {ast.unparse(alias)}"
     return found
+
+
+def _is_standard(module: str) -> bool:
+    return module.partition(".")[0] in sys.stdlib_module_names

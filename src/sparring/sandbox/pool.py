@@ -39,6 +39,7 @@ class Sandbox:
         self.workers = self.settings.workers or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS)
         self.landlock = self.settings.landlock and landlock.available()
         self._idle: list[Worker] = []
+        self._owner = os.getpid()
         self._tested = False
         self._lock = threading.Lock()
 
@@ -52,6 +53,8 @@ class Sandbox:
     def run(self, jobs: Sequence[Job]) -> list[Result]:
         """One result per job, in order. Raises `SandboxError` if the sandbox itself fails."""
         with self._lock:
+            if self._owner != os.getpid():  # forked: sharing the parent's servers would mix up results
+                self._owner, self._idle = os.getpid(), []
             try:
                 if not self._tested:
                     self_test(self._dispatch, self.settings)

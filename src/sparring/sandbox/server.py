@@ -39,6 +39,7 @@ def serve(caller: int, control: int, job: int, reply: int, use_landlock: int) ->
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it; here it enforces the output limit
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, wait4 would report nothing
     os.environ.clear()
+    del sys.argv[1:]
     for name in (PRELOADED if use_landlock else PRELOADED + PRELOADED_WITHOUT_FILES).split():
         with suppress(ImportError):  # some builds of Python lack zlib, for one
             __import__(name)

@@ -29,6 +29,7 @@ from sparring.sandbox.server import serve
 serve(*map(int, sys.argv[2:]))
 """
 _FLAGS = ("-S", "-s", "-P", "-B", "-X", "utf8", "-W", "ignore")  # not -I, which would ignore PYTHONHASHSEED
+_ENVIRONMENT = {"PYTHONHASHSEED": "0", "LC_ALL": "C"}  # a locale archive would count against the memory limit
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "PYTHONHOME")
 
 
@@ -51,7 +52,7 @@ class Worker:
                 stderr=self._output,
                 pass_fds=shared,
                 cwd="/",
-                env={"PYTHONHASHSEED": "0"} | {k: v for k, v in os.environ.items() if k in _NEEDED_TO_START},
+                env=_ENVIRONMENT | {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ},
                 start_new_session=True,  # Ctrl-C is the caller's to handle
             )
 

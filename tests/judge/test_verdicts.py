@@ -1,0 +1,99 @@
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pytest
+
+from sparring.judge.python import Judge, Status, Submission
+from sparring.judge.suite import parse_suite
+from sparring.sandbox import Job, Result, Sandbox, SandboxError, SandboxSettings
+
+DOUBLE = "def double(x): return 2 * x"
+SUITE = parse_suite(["assert double(0) == 0", "assert double(2) == 4", "assert double(3) == 6"], reference=DOUBLE)
+
+
+class RecordingSandbox(Sandbox):
+    def __init__(self, settings: SandboxSettings) -> None:
+        super().__init__(settings)
+        self.jobs: list[Job] = []
+
+    def run(self, jobs: Sequence[Job]) -> list[Result]:
+        self.jobs += jobs
+        return super().run(jobs)
+
+
+@pytest.fixture
+def hasty() -> Iterator[RecordingSandbox]:
+    with RecordingSandbox(SandboxSettings(cpu_seconds=0.05, workers=1)) as sandbox:
+        yield sandbox
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "tests", "error"),
+    [
+        (DOUBLE, Status.PASSED, (True, True, True), ""),
+        ("def double(x): return x * x", Status.WRONG_ANSWER, (True, True, False), "assert double(3) == 6"),
+        ("def double(x) return x", Status.SYNTAX_ERROR, (False, False, False), "line 1"),
+        ("def double(x): return 2 * x * x // x", Status.EXCEPTION, (False, True, True), "ZeroDivisionError"),
+        ("def twice(x): return 2 * x", Status.EXCEPTION, (False, False, False), "'double' is not defined"),
+        ("def double(x): return double(x)", Status.EXCEPTION, (False, False, False), "RecursionError"),
+        ("def double(x): return input()", Status.EXCEPTION, (False, False, False), "EOFError"),
+        ("def double(x): return x and bytes(10**10)", Status.MEMORY, (True, False, False), "MemoryError"),
+        ("while True: print('x' * 999)", Status.OUTPUT_LIMIT, (False, False, False), "more than"),
+        ("import os; os.fork()", Status.DENIED_CALL, (False, False, False), "system call"),
+        ("import ctypes; ctypes.string_at(0)", Status.CRASH, (False, False, False), "signal 11"),
+    ],
+)
+def test_a_verdict_says_what_happened(
+    judge: Judge, code: str, status: Status, tests: tuple[bool, ...], error: str
+) -> None:
+    (verdict,) = judge.check([Submission(code, SUITE)])
+    assert (verdict.status, verdict.tests, verdict.passed) == (status, tests, status == "passed")
+    assert error in verdict.error
+    assert verdict.cpu_seconds > 0
+
+
+def test_prints_are_kept_and_a_main_guard_does_not_run(judge: Judge) -> None:
+    (verdict,) = judge.check([Submission(f"{DOUBLE}\nprint(double(4))\nif __name__ == '__main__': input()", SUITE)])
+    assert (verdict.status, verdict.output) == (Status.PASSED, "8\n")
+
+
+def test_a_timeout_keeps_the_tests_that_had_passed(hasty: Sandbox) -> None:
+    (verdict,) = Judge(hasty).check([Submission("def double(x):\n while x == 3: pass\n return 2 * x", SUITE)])
+    assert (verdict.status, verdict.tests) == (Status.TIMEOUT, (True, True, False))
+
+
+def test_identical_submissions_run_once_and_no_reference_runs_unasked(hasty: RecordingSandbox) -> None:
+    right, wrong = Submission(DOUBLE, SUITE), Submission("double = abs", SUITE)
+    assert [verdict.passed for verdict in Judge(hasty).check([right, wrong, right])] == [True, False, True]
+    assert [job.source for job in hasty.jobs] == [right.code, wrong.code]
+
+
+def test_a_slow_reference_is_timed_once_and_raises_its_own_tasks_limit(hasty: RecordingSandbox) -> None:
+    def busy(seconds: float) -> str:
+        return f"import time\nwhile time.process_time() < {seconds}: pass\n{DOUBLE}"
+
+    slow, judge = parse_suite(["assert double(1) == 2"], reference=busy(0.08)), Judge(hasty)
+    verdicts = judge.check([Submission(busy(0.12), slow), Submission(busy(0.12), SUITE)])
+    verdicts += judge.check([Submission(busy(0.13), slow), Submission(busy(9), slow)])
+    assert [verdict.status for verdict in verdicts] == ["passed", "timeout", "passed", "timeout"]
+    assert [job.source for job in hasty.jobs].count(slow.reference) == 1
+
+
+def test_expected_values_never_share_a_job_with_the_program(hasty: RecordingSandbox) -> None:
+    asserts = ["assert f(1) == 'secret'", "assert f(2).startswith('secret'), 'secret'", "assert 'secret' in f(3)"]
+    suite = parse_suite(asserts, reference="def f(x): return 'secret'")
+    (verdict,) = Judge(hasty).check([Submission("def f(x): return 'sec' + 'ret'", suite)])
+    assert verdict.passed
+    assert [("def f" in repr(job), "secret" in repr(job)) for job in hasty.jobs] == [(True, False), (False, True)]
+
+
+def test_code_from_a_task_file_is_confined_too(judge: Judge, tmp_path: Path) -> None:
+    suite = parse_suite([f"assert double(1) == open('{tmp_path}/made', 'w').write('ab')"], reference=DOUBLE)
+    assert not judge.check([Submission(DOUBLE, suite)])[0].passed
+    assert not list(tmp_path.iterdir())
+
+
+def test_tests_that_cannot_start_raise_instead_of_failing_the_program() -> None:
+    suite = parse_suite(["assert double('a') == shlex.quote('aa')"], reference=DOUBLE)
+    with Sandbox(SandboxSettings(workers=1, landlock=False)) as sandbox, pytest.raises(SandboxError, match="shlex"):
+        Judge(sandbox).check([Submission(DOUBLE, suite)])

@@ -1,0 +1,107 @@
+"""Every target here is a file, listener or process that the test made."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+import sparring
+from sparring.sandbox import Ending, Job, Sandbox, SandboxSettings, Value
+
+
+def ending(sandbox: Sandbox, source: str) -> Ending:
+    return sandbox.run([Job(f"import os\n{source}")])[0].ending
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "open(path).read()",
+        "os.listdir(folder)",
+        "open(path, 'w')",
+        "open(folder + '/new', 'x')",
+        "os.open(path, os.O_RDONLY | os.O_TRUNC)",
+        "os.truncate(path, 0)",
+        "os.remove(path)",
+        "os.rename(path, path + '2')",
+        "os.chmod(path, 0o777)",
+        "os.mkdir(folder + '/new')",
+    ],
+)
+def test_files_can_be_neither_read_nor_changed(sandbox: Sandbox, tmp_path: Path, attempt: str) -> None:
+    file = tmp_path / "tasks.jsonl"
+    file.write_text("private")
+    assert ending(sandbox, f"path, folder = {str(file)!r}, {str(tmp_path)!r}\n{attempt}") is Ending.DENIED_CALL
+    assert list(tmp_path.iterdir()) == [file]
+    assert file.read_text() == "private"
+
+
+@pytest.mark.parametrize("module", [sparring, pytest])
+def test_installed_packages_cannot_be_read(sandbox: Sandbox, module: ModuleType) -> None:
+    assert ending(sandbox, f"open({module.__file__!r})") is Ending.DENIED_CALL
+
+
+def test_the_callers_memory_and_descriptors_cannot_be_opened(sandbox: Sandbox) -> None:
+    descriptor = os.memfd_create("private")
+    try:
+        for name in ("environ", "mem", f"fd/{descriptor}"):
+            assert ending(sandbox, f"open('/proc/{os.getpid()}/{name}')") is Ending.DENIED_CALL
+    finally:
+        os.close(descriptor)
+
+
+def test_the_callers_environment_and_descriptors_are_not_inherited(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("SPARRING_TEST_TOKEN", "private")
+    source = """
+import os
+def is_open(descriptor):
+    try: return os.get_inheritable(descriptor) in (True, False)
+    except OSError: return False
+"""
+    with Path(__file__).open() as file, Sandbox(SandboxSettings(workers=1)) as sandbox:
+        os.set_inheritable(file.fileno(), True)
+        (result,) = sandbox.run([Job(source, calls=("dict(os.environ)", "sum(map(is_open, range(3, 1024)))"))])
+    assert result.values == (Value.of({}), Value.of(1))  # only the reply
+
+
+def test_a_loopback_listener_cannot_be_reached(sandbox: Sandbox) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        if sandbox.landlock:
+            source = f"import socket; socket.socket().connect({listener.getsockname()})"
+        else:  # socket is not preloaded, so go under it
+            source = "import sys; sys.modules['ctypes'].CDLL(None).socket(2, 1, 0)"
+        assert ending(sandbox, source) is Ending.DENIED_CALL
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "os.fork()",
+        "os.system('true')",
+        f"os.execv({sys.executable!r}, ['python', '-c', ''])",
+        "import _thread; _thread.start_new_thread(int, ())",
+    ],
+)
+def test_no_process_or_thread_can_be_started(sandbox: Sandbox, attempt: str) -> None:
+    assert ending(sandbox, attempt) is Ending.DENIED_CALL
+
+
+def test_other_processes_cannot_be_signalled(sandbox: Sandbox) -> None:
+    with subprocess.Popen([sys.executable, "-S", "-c", "input()"], stdin=subprocess.PIPE) as bystander:
+        assert ending(sandbox, f"os.kill({bystander.pid}, 9)") is Ending.DENIED_CALL
+        bystander.communicate(b"\n")
+    assert bystander.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "attempt", ["import resource; resource.setrlimit(resource.RLIMIT_AS, (-1, -1))", "import mmap; mmap.mmap(-1, 4096)"]
+)
+def test_the_memory_limit_cannot_be_lifted_or_sidestepped(sandbox: Sandbox, attempt: str) -> None:
+    assert ending(sandbox, attempt) is Ending.DENIED_CALL

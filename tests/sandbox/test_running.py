@@ -1,0 +1,118 @@
+import time
+import zlib
+
+import pytest
+
+from sparring.errors import UsageError
+from sparring.sandbox import Ending, Job, Sandbox, SandboxSettings, Value
+
+
+def test_results_come_back_in_input_order(sandbox: Sandbox) -> None:
+    jobs = [Job(f"sum(range({300_000 * (n % 3)}))", calls=(str(n),)) for n in range(12)]
+    assert [result.values for result in sandbox.run(jobs)] == [(Value.of(n),) for n in range(12)]
+
+
+def test_a_call_that_raises_is_reported_and_does_not_stop_the_rest(sandbox: Sandbox) -> None:
+    (result,) = sandbox.run([Job("f = lambda x: 6 // x", setup="two = 2", calls=("f(two)", "f(0)", "f(6)"))])
+    assert result.values == (Value.of(3), None, Value.of(1))
+    assert result.ending is Ending.EXCEPTION
+    assert result.error.startswith("ZeroDivisionError: ")
+
+
+def test_output_is_captured_and_the_main_guard_runs_only_on_request(sandbox: Sandbox) -> None:
+    source = "import sys\nprint('é')\nif __name__ == '__main__': print('main', file=sys.stderr)"
+    imported, script = sandbox.run([Job(source), Job(source, module="__main__")])
+    assert imported.output == "é\n"
+    assert sorted(script.output.split()) == ["main", "é"]
+
+
+def test_each_read_of_an_input_is_a_fresh_copy(sandbox: Sandbox) -> None:
+    job = Job("def p(g): g[0].pop(); return g", calls=("p(__input__(0))",) * 2, inputs=(Value.of([[1, 2]]),))
+    assert sandbox.run([job])[0].values == (Value.of([[1]]),) * 2
+
+
+def test_source_bytes_are_decoded_by_their_coding_line(sandbox: Sandbox) -> None:
+    packed = zlib.compress(b"answer = 42").decode("latin-1")
+    source = f"#coding:L1\nimport zlib\nexec(zlib.decompress(bytes({packed!r}, 'L1')))\nsign = 'ÿ'".encode("latin-1")
+    assert sandbox.run([Job(source, calls=("answer", "sign"))])[0].values == (Value.of(42), Value.of("ÿ"))
+
+
+def test_hashes_and_random_numbers_are_the_same_in_every_server(sandbox: Sandbox) -> None:
+    job = Job("import random", calls=("hash('text')", "random.random()"))
+    with Sandbox(SandboxSettings(workers=1)) as other:
+        results = sandbox.run([job] * 3) + other.run([job])
+    assert all(result.ending is Ending.FINISHED for result in results)
+    assert len({result.values for result in results}) == 1
+
+
+def test_nothing_carries_over_between_jobs(sandbox: Sandbox) -> None:
+    sandbox.run([Job("import math; math.pi = 3; print('earlier')")] * 2)
+    (result,) = sandbox.run([Job("import math, os", calls=("math.pi > 3", "os.pread(1, 99, 0)"))])
+    assert result.values == (Value.of(True), Value.of(b""))
+
+
+def test_the_usual_modules_work(sandbox: Sandbox) -> None:
+    source = """
+import dataclasses, datetime, hashlib, statistics, textwrap, unicodedata
+@dataclasses.dataclass
+class Point:
+    x: "int"
+"""
+    calls = "Point(1).x", "datetime.datetime.strptime('02', '%d').day", "len(hashlib.md5().digest())"
+    (result,) = sandbox.run([Job(source, calls=calls)])
+    assert result.values == (Value.of(1), Value.of(2), Value.of(16)), result.error
+
+
+@pytest.mark.parametrize(
+    ("source", "ending"),
+    [
+        ("while True: pass", Ending.TIMEOUT),
+        ("sum(range(10**15))", Ending.TIMEOUT),
+        ("import re; re.match('(a+)+$', 'a' * 99 + 'b')", Ending.TIMEOUT),
+        ("import time\nwhile True: time.sleep(60)", Ending.TIMEOUT),
+        (
+            "import signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())\n"
+            "while True:\n try: sum(range(10**15))\n except BaseException: pass",
+            Ending.TIMEOUT,
+        ),
+        ("bytearray(10**10)", Ending.MEMORY),
+        ("hoard = []\nwhile True: hoard.append(bytes(10**6))", Ending.MEMORY),
+        ("while True: print('x' * 99)", Ending.OUTPUT_LIMIT),
+        (
+            "import os, signal\nsignal.signal(signal.SIGXFSZ, signal.SIG_IGN)\nos.write(1, bytes(10**6))",
+            Ending.OUTPUT_LIMIT,
+        ),
+        ("result = 'x' * 10**6", Ending.OUTPUT_LIMIT),
+    ],
+)
+def test_runaway_programs_are_stopped_in_time(sandbox: Sandbox, source: str, ending: Ending) -> None:
+    limit = 0.05 if ending is Ending.TIMEOUT else 1.0
+    (result,) = sandbox.run([Job(source, calls=("result",), cpu_seconds=limit)])
+    assert result.ending is ending
+    assert limit / 2 < result.cpu_seconds < limit + 0.2 or ending is not Ending.TIMEOUT
+    assert len(result.output) <= 64 * 1024
+
+
+def test_a_blocked_program_meets_the_wall_clock_and_holds_up_no_others(monkeypatch: pytest.MonkeyPatch) -> None:
+    blocked = Job("import _thread\nlock = _thread.allocate_lock()\nlock.acquire()\nlock.acquire()")
+    with Sandbox(SandboxSettings(workers=2)) as sandbox:
+        monkeypatch.setattr("sparring.sandbox.pool.wall_seconds", lambda cpu_seconds: 1.0)
+        started = time.monotonic()
+        stuck, *others = sandbox.run([blocked] + [Job("import time", calls=("time.monotonic()",))] * 8)
+    assert (stuck.ending, stuck.error) == (Ending.TIMEOUT, "still waiting after 1 s")
+    assert max(result.values[0].load() for result in others) < started + 1.0
+
+
+def test_limits_count_cpu_time_so_crowding_changes_no_result() -> None:
+    job = Job("import time\nwhile time.process_time() < 0.06: pass", cpu_seconds=0.1)
+    crowd = min(4 * Sandbox().workers, 32)
+    with Sandbox(SandboxSettings(workers=crowd)) as sandbox:
+        assert {result.ending for result in sandbox.run([job] * crowd)} == {Ending.FINISHED}
+
+
+@pytest.mark.parametrize(
+    "setting", [{"cpu_seconds": 0}, {"cpu_seconds": float("nan")}, {"memory_mb": 8}, {"output_kb": 0}, {"workers": 0}]
+)
+def test_settings_out_of_range_are_named(setting: dict[str, float]) -> None:
+    with pytest.raises(UsageError, match=next(iter(setting))):
+        SandboxSettings(**setting)
