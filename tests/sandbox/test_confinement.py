@@ -45,6 +45,13 @@ def test_installed_packages_cannot_be_read(sandbox: Sandbox, module: ModuleType)
     assert ending(sandbox, f"open({module.__file__!r})") is Ending.DENIED_CALL
 
 
+def test_packages_inside_the_standard_librarys_folder_cannot_be_read(sandbox: Sandbox) -> None:
+    file = next(Path(os.__file__).parent.glob("site-packages/**/*.py"), None)
+    if file is None:
+        pytest.skip("this Python keeps no packages there")
+    assert ending(sandbox, f"open({str(file)!r})") is Ending.DENIED_CALL
+
+
 def test_the_callers_memory_and_descriptors_cannot_be_opened(sandbox: Sandbox) -> None:
     descriptor = os.memfd_create("private")
     try:
@@ -71,13 +78,15 @@ def is_open(descriptor):
 def test_a_loopback_listener_cannot_be_reached(sandbox: Sandbox) -> None:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
-        if sandbox.landlock:
-            source = f"import socket; socket.socket().connect({listener.getsockname()})"
-        else:  # socket is not preloaded, so go under it
-            source = "import sys; sys.modules['ctypes'].CDLL(None).socket(2, 1, 0)"
-        assert ending(sandbox, source) is Ending.DENIED_CALL
+        (result,) = sandbox.run([Job("import socket", setup=f"socket.socket().connect({listener.getsockname()})")])
+        assert result.error.startswith("PermissionError" if sandbox.landlock else "ModuleNotFoundError")
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_no_socket_can_be_made_through_the_c_library(sandbox: Sandbox) -> None:
+    call = f"ctypes.CDLL(None).socket({socket.AF_INET:d}, {socket.SOCK_STREAM:d}, 0)"
+    assert sandbox.run([Job("import ctypes", calls=(call,))])[0].values == (Value.of(-1),)
 
 
 @pytest.mark.parametrize(

@@ -35,12 +35,6 @@ def run(request: Request, reply: int) -> None:
             _report(partial(eval, call, namespace), reply)
 
 
-def warm_up() -> None:
-    """Do the interpreter's first-time work once in the server, where it would otherwise recur in every child."""
-    for _ in range(16):
-        encode(eval(compile("[1, (2.0, 'a'), {3: {None}}, (lambda: 0)()]", "<warm-up>", "eval")))
-
-
 def _report(step: Callable[[], object], reply: int) -> bool:
     """Write the outcome of `step` at once, so that it survives if a later one is killed. True if it returned."""
     try:

@@ -61,9 +61,13 @@ FILE_ACCESS = {
 }
 # Allowed, and then refused with EACCES if an argument has a bit of `_FORBIDDEN_BITS`.
 RESTRICTED = {"mmap": (9, 222), "madvise": (28, 233), "fcntl": (72, 25)}
-# Libraries try these in passing and cope with EACCES.
+# These fail with EACCES, because libraries try them in passing, often on import, and cope.
 REFUSED = {
     "ioctl": (16, 29),
+    "socket": (41, 198),
+    "epoll_create1": (291, 20),
+    "poll": (7, None),
+    "ppoll": (271, 73),
     "prlimit64": (302, 261),
     "readlink": (89, None),
     "readlinkat": (267, 78),

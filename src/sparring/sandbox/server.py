@@ -47,7 +47,6 @@ def serve(caller: int, control: int, job: int, reply: int, use_landlock: int) ->
         landlock.restrict()
     allow_list = seccomp.Filter(file_access=bool(use_landlock))
     server = os.getpid()
-    program.warm_up()
     gc.freeze()  # or a child's first collection would copy every page
 
     while os.read(control, 1):
