@@ -1,0 +1,108 @@
+"""What the commands do, as Python functions. Everything that can be checked without torch is checked first."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sparring.config import Configuration
+from sparring.errors import require
+from sparring.runs.folder import RunFolder
+from sparring.tasks.splits import Splits
+from sparring.workflows.display import say
+from sparring.workflows.settings import Experiment
+
+StrPath = str | os.PathLike[str]
+
+
+def train(
+    game: str,
+    *,
+    preset: str | None = None,
+    config: StrPath | None = None,
+    out: StrPath | None = None,
+    flags: Sequence[str] = (),
+    **settings: Any,
+) -> Path:
+    """Trains, and returns the run folder. A section of settings is a dict: `learn={"learning_rate": 1e-4}`.
+
+    The game's own settings go in `rules`, as `game` names the game. `flags` are as on the command line.
+    """
+    configuration = Configuration(game)
+    if preset:
+        configuration.add_preset(preset)
+    if config:
+        configuration.add_file(Path(config))
+    configuration.add_environment()
+    named = {"game" if key == "rules" else key: value for key, value in settings.items()}
+    configuration.add({k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in named.items()}, "arguments")
+    configuration.add_flags(flags)
+    experiment = configuration.experiment()
+
+    name = f"{type(experiment.game).__name__.lower()}-{datetime.now():%Y%m%d-%H%M%S}"
+    folder = RunFolder(Path(out or Path("runs", name)).expanduser())
+    folder.require_unused()
+    splits = load_tasks(experiment)
+    prepare_torch()
+    from sparring.workflows.train import train
+
+    train(experiment, splits, folder, new=True)
+    return folder.path
+
+
+def resume(run: StrPath, *, steps: int | None = None) -> Path:
+    """Continues a run from its last checkpoint, up to `steps` in total."""
+    folder, experiment, splits = open_run(run, {} if steps is None else {"steps": steps})
+    reached = max(folder.checkpoints(), default=-1)
+    require(steps is None or steps >= reached, f"{run} is already at step {reached}; --steps is the total")
+    if reached >= experiment.settings.steps:
+        say(f"{run} has finished its {reached} steps. To train on, give a larger --steps.")
+        return folder.path
+    with folder.locked():  # say so now if it is busy, not after the models have loaded
+        prepare_torch()
+    from sparring.workflows.train import train
+
+    train(experiment, splits, folder, new=False)
+    return folder.path
+
+
+def evaluate(
+    run: StrPath, *, split: str = "validation", tasks: StrPath | None = None, limit: int | None = None
+) -> list[dict[str, Any]]:
+    """Compares a run's last checkpoint with the untrained model, and returns one row for each."""
+    require(limit is None or limit > 0, "limit must be positive")
+    folder, experiment, splits = open_run(run, {} if tasks is None else {"tasks": os.fspath(tasks)})
+    chosen = splits.select(split)[:limit]
+    prepare_torch()
+    from sparring.workflows.evaluate import evaluate
+
+    return evaluate(experiment, folder, split, chosen)
+
+
+def open_run(run: StrPath, changes: dict[str, Any]) -> tuple[RunFolder, Experiment, Splits[Any]]:
+    folder = RunFolder(Path(run).expanduser())
+    identity = folder.identity()
+    configuration = Configuration(identity["game"])
+    configuration.add_file(folder.config)
+    configuration.add(changes, "arguments")
+    experiment = configuration.experiment()
+    splits = load_tasks(experiment)
+    require(
+        "tasks" in changes or splits.sha256 == identity["tasks_sha256"],
+        f"the tasks in {experiment.settings.tasks} are not those that {run} began with; restore them, or start anew",
+    )
+    return folder, experiment, splits
+
+
+def load_tasks(experiment: Experiment) -> Splits[Any]:
+    splits = experiment.game.load_tasks(experiment.settings.tasks, experiment.settings.seed)
+    for note in splits.notes:
+        say(note)
+    return splits
+
+
+def prepare_torch() -> None:
+    """Defaults that torch and the Hugging Face libraries read when they are first imported."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # large tensors in huge pages: far fewer page faults on a CPU

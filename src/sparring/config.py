@@ -1,0 +1,121 @@
+"""Assembles an experiment. Later wins: defaults, preset, YAML file, SPARRING_* environment variables, flags."""
+
+import math
+import os
+from argparse import SUPPRESS
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, fields, is_dataclass, replace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
+
+from sparring.errors import UsageError, require
+from sparring.games import find_game, portable_name
+from sparring.workflows.settings import Experiment, Settings
+
+PRESETS = resources.files("sparring") / "presets"
+MAX_CONFIG_BYTES = 2**20
+SECTIONS = {field.name: field.type for field in fields(Settings) if is_dataclass(field.type)}
+
+
+class Configuration:
+    """Collects layers of settings for one game."""
+
+    def __init__(self, name: str) -> None:
+        set_parsing_settings(docstring_parse_attribute_docstrings=True)
+        self._name = name
+        self._game = game = find_game(name)
+        self._sections: dict[str, Any] = {"game": game, **{f"seats.{n}": type(s) for n, s in game.seats.items()}}
+        self._sections |= SECTIONS
+        self._parser = ArgumentParser(exit_on_error=False, usage=SUPPRESS, add_help=False, allow_abbrev=False)
+        self._parser.add_class_arguments(Settings, skip=set(SECTIONS))
+        for section, kind in self._sections.items():
+            self._parser.add_class_arguments(kind, section)
+        seats = {f"seats.{n}.{key}": value for n, seat in game.seats.items() for key, value in asdict(seat).items()}
+        self._parser.set_defaults({**seats, **game.defaults})
+        self._values = self._parser.get_defaults()
+
+    def help(self) -> str:
+        return self._parser.format_help()
+
+    def add_preset(self, preset: str) -> None:
+        folder = PRESETS / self._name
+        names = sorted(file.name.removesuffix(".yaml") for file in folder.iterdir()) if folder.is_dir() else []
+        require(preset in names, f"{self._name} has no preset {preset!r}; it has: {', '.join(names) or 'none'}")
+        self.add(yaml.safe_load((folder / f"{preset}.yaml").read_bytes()), f"preset {preset}")
+
+    def add_file(self, path: Path) -> None:
+        with reported(str(path)), path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+            require(len(content) <= MAX_CONFIG_BYTES, "a settings file may be at most 1 MiB")
+            values = yaml.load(content, Strict) or {}
+            require(isinstance(values, dict), "expected lines of the form 'setting: value'")
+        self.add({key: value for key, value in values.items() if value is not None or key in self._leaves}, str(path))
+
+    def add_environment(self) -> None:
+        known = {"SPARRING_" + key.replace(".", "__").upper(): key for key in self._leaves}
+        for variable, value in sorted(os.environ.items()):
+            if variable in known:
+                self.add_flags([f"--{known[variable]}={value}"], variable)
+            elif variable.startswith("SPARRING_"):  # one without a section may belong to something else
+                require("__" not in variable, f"the environment variable {variable} names no setting")
+
+    def add_flags(self, flags: Sequence[str], origin: str = "command line") -> None:
+        with reported(origin):
+            self._values = self._parser.parse_args(flags, namespace=self._values)
+
+    def add(self, values: Mapping[str, Any], origin: str) -> None:
+        with reported(origin):
+            self._values = self._parser.parse_object(dict(values), namespace=self._values)
+
+    @property
+    def _leaves(self) -> list[str]:
+        return list(self._values.keys())
+
+    def experiment(self) -> Experiment:
+        for key, value in self._values.items():
+            require(not isinstance(value, float) or math.isfinite(value), f"{key} must be a finite number")
+        sections = {}
+        for section, kind in self._sections.items():
+            with reported(section):
+                sections[section] = kind(**(self._values[section].as_dict() if section in self._values else {}))
+        values = {field.name: sections.get(field.name, self._values[field.name]) for field in fields(Settings)}
+        settings = Settings(**values)
+        # Resolved now, so that a resumed run means the same from any directory and with any --steps.
+        learn = replace(settings.learn, horizon=settings.learn.horizon or settings.steps or None)
+        settings = replace(settings, learn=learn, model=located(settings.model), tasks=located(settings.tasks))
+        seats = {name: sections[f"seats.{name}"] for name in self._game.seats}
+        seats = {name: replace(seat, model=seat.model and located(seat.model)) for name, seat in seats.items()}
+        return Experiment(portable_name(self._name), sections["game"], seats, settings)
+
+
+class Strict(yaml.SafeLoader):
+    """Refuses a repeated key, where plain YAML would silently drop the first value or section."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            require(str(key.value) not in seen, f"line {key.start_mark.line + 1} repeats the key '{key.value}'")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def located(name: str) -> str:
+    """A path made absolute, or a name left as it is. A bare word is a name, even if a folder here is called so."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    is_path = os.path.isfile(path) or os.path.isfile(path / "config.json") or (os.sep in name and os.path.isdir(path))  # noqa: PTH112, PTH113
+    return str(path.absolute()) if is_path else name
+
+
+@contextmanager
+def reported(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (ArgumentError, UsageError, yaml.YAMLError) as error:
+        raise UsageError(f"{origin}: {error}") from error
+    except OSError as error:
+        raise UsageError(f"{origin}: {error.strerror}") from error

@@ -1,0 +1,122 @@
+"""Seats, the players that fill them, and what passes between a player and a game."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from hashlib import sha256
+from typing import Literal, Protocol
+
+from sparring.errors import require
+
+REMEMBERED_ANSWERS = 50_000
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Who plays a seat, and how it samples."""
+
+    player: Literal["policy", "frozen"] = "policy"
+    """The model in training, or a model that does not learn."""
+    model: str | None = None
+    """A frozen player's model id or folder. By default the untrained --model."""
+    max_tokens: int = 256
+    """An answer is cut off at this length."""
+    temperature: float = 1.0
+    """Sampling temperature. Zero is greedy."""
+    top_k: int | None = None
+    """Sample among this many likeliest tokens. For frozen players."""
+    top_p: float = 1.0
+    """Sample among the likeliest tokens that hold this much probability. For frozen players."""
+
+    def __post_init__(self) -> None:
+        require(self.max_tokens > 0, "max_tokens must be positive")
+        require(self.temperature >= 0, "temperature must not be negative")
+        require(self.top_k is None or self.top_k > 0, "top_k must be positive")
+        require(0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
+        if self.player == "policy":
+            require(self.model is None, "model is for frozen players; choose the trained model with --model")
+            require(self.temperature > 0, "temperature must be above 0 for a seat that learns, as it has to explore")
+            require(
+                self.top_k is None and self.top_p == 1,
+                "top_k and top_p would bias the gradient of a seat that learns; lower its temperature instead",
+            )
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What a seat is shown. All of it is plain text: no part can act as a chat-control token."""
+
+    text: str
+    system: str | None = None
+    history: tuple[tuple[str, str], ...] = ()
+    """Earlier (question, answer) pairs: worked examples, or the game so far."""
+    opening: str = ""
+    """The answer's first words, written for the player. They are not part of the completion."""
+    stop: tuple[str, ...] = ()
+    """The answer ends before the first of these strings."""
+
+    @property
+    def messages(self) -> list[tuple[str, str]]:
+        earlier = [message for pair in self.history for message in zip(("user", "assistant"), pair, strict=True)]
+        return [*([("system", self.system)] if self.system else []), *earlier, ("user", self.text)]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """What a model read and drew. The learner trains on these ids; text is never tokenised again."""
+
+    prompt: tuple[int, ...]
+    completion: tuple[int, ...]
+    logprobs: tuple[float, ...]
+    temperature: float
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    cut_off: bool = False
+    tokens: Tokens | None = None
+    """Present only for a player that can learn."""
+
+
+@dataclass(frozen=True)
+class Ask:
+    prompt: Prompt
+    seed: int
+
+
+class PromptTooLong(Exception):
+    """Raised in a game at its request. Unless the game catches it, the episode is skipped and counted."""
+
+
+class Player(Protocol):
+    def answer(self, asks: Sequence[Ask]) -> Sequence[Completion | PromptTooLong]: ...
+
+    def likelihood(self, pairs: Sequence[tuple[Prompt, str]]) -> Sequence[float | PromptTooLong]:
+        """For each prompt, the mean log-probability per token of the text as the start of its answer."""
+
+    def count_tokens(self, text: str) -> int: ...
+
+
+class Remembering:
+    """Wraps a player whose answer depends on the prompt alone, and asks it each prompt once."""
+
+    def __init__(self, player: Player) -> None:
+        self._player = player
+        self.likelihood = player.likelihood
+        self.count_tokens = player.count_tokens
+        self.answers: OrderedDict[str, Completion] = OrderedDict()
+        """By the prompt's hash, the least recently used first."""
+
+    def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
+        keys = [sha256(ascii(astuple(ask.prompt)).encode()).hexdigest()[:32] for ask in asks]
+        new = {key: ask for key, ask in zip(keys, asks, strict=True) if key not in self.answers}
+        fresh = dict(zip(new, self._player.answer(list(new.values())), strict=True))
+        replies = [fresh[key] if key in fresh else self.answers[key] for key in keys]
+        for key, reply in zip(keys, replies, strict=True):
+            if isinstance(reply, Completion):
+                self.answers[key] = reply
+                self.answers.move_to_end(key)
+        while len(self.answers) > REMEMBERED_ANSWERS:
+            self.answers.popitem(last=False)
+        return replies

@@ -1,0 +1,61 @@
+"""A game's only view of the world: it asks seats and the judge, and waits while the driver batches its requests."""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Literal, cast
+
+from sparring.errors import require
+from sparring.judge.python import Submission, Verdict
+from sparring.judge.suite import Suite
+from sparring.rollout.players import Ask, Completion, Player, Prompt
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Literal["answer", "likelihood", "check"]
+    seat: str
+    payload: Any
+
+    def __await__(self) -> Generator["Request", Any, Any]:
+        return (yield self)
+
+
+@dataclass(frozen=True)
+class Turn:
+    seat: str
+    completion: Completion
+
+
+class Table:
+    def __init__(self, players: Mapping[str, Player], seed: str, learning: bool) -> None:
+        self._players = players
+        self._seed = seed
+        self.turns: list[Turn] = []
+        self.random = Random(seed)
+        """The episode's own source of chance, for a game to deal from."""
+        self.learning = learning
+        """False in evaluation, where a game can save the work that only shapes the gradient."""
+
+    async def ask(self, seat: str, prompt: Prompt | str) -> Completion:
+        seed = Random(f"{self._seed}/{len(self.turns)}").getrandbits(63)
+        ask = Ask(Prompt(prompt) if isinstance(prompt, str) else prompt, seed)
+        completion: Completion = await Request("answer", self._known(seat), ask)
+        self.turns.append(Turn(seat, completion))
+        return completion
+
+    async def likelihood(self, seat: str, prompt: Prompt, text: str) -> float:
+        """The mean log-probability per token that the seat gives to `text` as the start of its answer."""
+        return cast(float, await Request("likelihood", self._known(seat), (prompt, text)))
+
+    async def check(self, code: str, tests: Suite, *, bind: bool = False) -> Verdict:
+        """Runs the tests in the sandbox. With `bind`, the code's entry function may have any name."""
+        return cast(Verdict, await Request("check", "judge", Submission(code, tests, bind)))
+
+    def count_tokens(self, seat: str, text: str) -> int:
+        """How many tokens `text` is when that seat reads it."""
+        return self._players[self._known(seat)].count_tokens(text)
+
+    def _known(self, seat: str) -> str:
+        require(seat in self._players, f"the game asked for the seat {seat!r}, but declares {list(self._players)}")
+        return seat

@@ -1,0 +1,120 @@
+"""The run folder: its identity, logs and checkpoints. It knows files, not what is in a checkpoint."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sparring.errors import UsageError, require
+
+FORMAT = 1
+METRICS = "metrics.jsonl"
+EPISODES = "episodes.jsonl"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    def require_unused(self) -> None:
+        require(
+            not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())),
+            f"{self.path} is already in use; choose another --out, or continue a run there with: "
+            f"sparring resume {self.path}",
+        )
+
+    def create(self, config: str, identity: Mapping[str, str]) -> None:
+        self.require_unused()
+        try:
+            (self.path / "checkpoints").mkdir(parents=True)  # of two runs that start at once, one fails here
+        except OSError as error:
+            raise UsageError(f"cannot make the run folder {self.path}: {error.strerror}") from error
+        self.save_config(config)
+        (self.path / "run.json").write_text(json.dumps({"format": FORMAT, **identity}, indent=2) + "\n")
+
+    def save_config(self, config: str) -> None:
+        draft = self.config.with_suffix(".unfinished")
+        draft.write_text(config, encoding="utf-8")
+        sync(draft)
+        draft.replace(self.config)
+
+    def identity(self) -> dict[str, Any]:
+        require((self.path / "run.json").is_file(), f"{self.path} is not a run folder: it has no run.json")
+        identity = read_json(self.path / "run.json")
+        require(
+            identity.get("format") == FORMAT,
+            f"{self.path} has run format {identity.get('format')}, and this version reads {FORMAT}; upgrade Sparring",
+        )
+        return identity
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with (self.path / "run.json").open("r+") as file:  # NFS locks only files that are open for writing
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"another process is training in {self.path}") from None
+            yield
+
+    def append(self, log: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        with (self.path / log).open("a") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+
+    def checkpoints(self) -> dict[int, Path]:
+        """By step, oldest first."""
+        folders = (self.path / "checkpoints").glob("step-*")
+        return dict(sorted((int(f.name[5:]), f) for f in folders if f.name[5:].isdecimal()))
+
+    def commit(self, step: int, state: Mapping[str, Any], write: Callable[[Path], None]) -> None:
+        """Saves a checkpoint whole or not at all, with the point that the logs have reached."""
+        draft = self._cleared_scratch()
+        draft.mkdir()
+        write(draft)
+        logs = [self.path / log for log in (METRICS, EPISODES) if (self.path / log).exists()]
+        sizes = {log.name: log.stat().st_size for log in logs}
+        (draft / "state.json").write_text(json.dumps({**state, "log_bytes": sizes}))
+        for path in [*logs, *draft.iterdir(), draft]:
+            sync(path)
+        draft.rename(draft.with_name(f"step-{step:06d}"))
+        sync(draft.parent)
+
+    def discard(self, checkpoint: Path) -> None:
+        shutil.rmtree(checkpoint.rename(self._cleared_scratch()))  # a half-deleted one must not look like a checkpoint
+
+    def rewind(self, checkpoint: Path | None) -> dict[str, Any]:
+        """Returns the checkpoint's state, and drops the log rows of later steps, which are about to be played again."""
+        state = read_json(checkpoint / "state.json") if checkpoint else {}
+        sizes = state.pop("log_bytes", {})
+        for log in (self.path / METRICS, self.path / EPISODES):
+            if log.exists() and log.stat().st_size > sizes.get(log.name, 0):
+                os.truncate(log, sizes.get(log.name, 0))
+        return state
+
+    def _cleared_scratch(self) -> Path:
+        scratch = self.path / "checkpoints" / "unfinished"
+        shutil.rmtree(scratch, ignore_errors=True)
+        return scratch
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"{path} is damaged: {error}") from error
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,86 @@
+"""What a person sees in the terminal, all on standard error. Text from tasks and models is never markup."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from time import monotonic
+
+from rich import box
+from rich.console import Console
+from rich.panel import Panel
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from sparring.rollout.driver import Episode
+from sparring.workflows.scores import Scores, means, measures, paired_changes
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def plain(text: str) -> Text:
+    """With escape sequences and other control characters spelled out, so that they cannot drive the terminal."""
+    return Text("".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text))
+
+
+def say(text: str) -> None:
+    console.print(plain(text), soft_wrap=True)
+
+
+def label(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def number(name: str, value: float, sign: str = "") -> str:
+    return f"{value:{sign}.1%}" if name.endswith(("_rate", "_share")) else f"{value:{sign}.2f}"
+
+
+def describe(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{label(name)} {number(name, value)}" for name, value in values.items())
+
+
+@contextmanager
+def progress(title: str, done: int, total: int) -> Iterator[Callable[[int, Mapping[str, float]], None]]:
+    """Yields a function to call after each step. A terminal gets a live bar, and a log file a line per step."""
+    columns = (BarColumn(bar_width=10), TextColumn("{task.description}", markup=False))
+    started = monotonic()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(f"{title} {done}/{total}", total=total, completed=done)
+
+        def advance(step: int, values: Mapping[str, float]) -> None:
+            left = timedelta(seconds=round((monotonic() - started) / (step - done) * (total - step)))
+            line = f"{title} {step}/{total}, {left} left: {describe(values)}"
+            bar.update(task, completed=step, description=line)
+            if not console.is_terminal:
+                say(line)
+
+        yield advance
+
+
+def show_episode(step: int, episode: Episode) -> None:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim")
+    grid.add_column(overflow="fold")
+    for name, text in episode.outcome.shown.items():
+        grid.add_row(plain(name), plain(text))
+    numbers = {name: value for name, value in measures(episode).items() if name != "success_rate"}
+    grid.add_row("score", plain(", ".join(f"{label(name)} {value:.4g}" for name, value in numbers.items())))
+    title = plain(f"step {step}, task {episode.task.id}")
+    console.print(Panel(grid, title=title, border_style="green" if episode.outcome.success else "red"))
+
+
+def show_comparison(title: str, stages: Mapping[str, Scores]) -> None:
+    """The stages side by side, and the paired change from the first to the last."""
+    first, last = next(iter(stages.values())), next(reversed(stages.values()))
+    changes = paired_changes(first, last) if len(stages) > 1 else {}
+    table = Table("", title=plain(f"{title}, {len(last)} tasks"), box=box.SIMPLE_HEAD, collapse_padding=True)
+    for heading in [*stages, *(["change", "95% interval"] if changes else [])]:
+        table.add_column(heading, justify="right")
+    columns = [means(scores.values()) for scores in stages.values()]
+    for name in columns[-1]:
+        cells = [number(name, column[name]) if name in column else "" for column in columns]
+        if change := changes.get(name):
+            interval = " to ".join(number(name, end, "+") for end in change.interval or ())
+            cells += [number(name, change.mean, "+"), interval]
+        table.add_row(plain(label(name)), *cells)
+    console.print(table)

@@ -1,0 +1,88 @@
+"""Puts language models in a game's seats."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from sparring.model.chat import Chat
+from sparring.model.draws import Sampling
+from sparring.model.loading import load_frozen
+from sparring.model.logprobs import score
+from sparring.model.packing import Ids, Row
+from sparring.model.policy import Policy
+from sparring.model.sampler import Request, Sample, Sampler
+from sparring.rollout.players import Ask, Completion, Player, Prompt, PromptTooLong, Remembering, Seat, Tokens
+
+
+@dataclass(frozen=True)
+class ModelPlayer:
+    sampler: Callable[[], Sampler]
+    chat: Chat
+    sampling: Sampling
+    learns: bool = False
+
+    def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
+        encode = cache(self._encode)
+        requests = [
+            Request(encode(ask.prompt), ask.seed, partial(self._stopped, ask.prompt.stop) if ask.prompt.stop else None)
+            for ask in asks
+        ]
+        refusals = [self._refusal(len(request.prompt) + self.sampling.max_tokens) for request in requests]
+        fitting = [request for request, refusal in zip(requests, refusals, strict=True) if not refusal]
+        samples = iter(self.sampler().sample(fitting, self.sampling))
+        return [
+            refusal or self._completion(ask.prompt, request.prompt, next(samples))
+            for ask, request, refusal in zip(asks, requests, refusals, strict=True)
+        ]
+
+    def likelihood(self, pairs: Sequence[tuple[Prompt, str]]) -> list[float | PromptTooLong]:
+        rows = {pair: Row(self._encode(pair[0]), self.chat.encode(pair[1])) for pair in dict.fromkeys(pairs)}
+        refusals = {pair: self._refusal(len(row.prompt) + len(row.completion)) for pair, row in rows.items()}
+        fitting = {pair: row for pair, row in rows.items() if row.completion and not refusals[pair]}
+        scores = score(self.sampler().network, list(fitting.values()))
+        means = {pair: logprobs.mean().item() for pair, logprobs in zip(fitting, scores, strict=True)}
+        return [refusals[pair] or means.get(pair, 0.0) for pair in pairs]
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.chat.encode(text))
+
+    def _encode(self, prompt: Prompt) -> Ids:
+        return self.chat.prompt(prompt.messages, prompt.opening)
+
+    def _refusal(self, tokens: int) -> PromptTooLong | None:
+        if tokens <= self.chat.context:
+            return None
+        return PromptTooLong(f"prompt and answer need {tokens} tokens, and the model's context is {self.chat.context}")
+
+    def _stopped(self, stops: Sequence[str], ids: Sequence[int]) -> bool:
+        tail = self.chat.decode(ids[-max(len(stop.encode()) for stop in stops) - 1 :])  # a token is a byte or more
+        return any(stop in tail for stop in stops)
+
+    def _completion(self, prompt: Prompt, prompt_ids: Ids, sample: Sample) -> Completion:
+        text = self.chat.decode(sample.ids)
+        text = text[: min((text.index(stop) for stop in prompt.stop if stop in text), default=None)]
+        tokens = Tokens(prompt_ids, sample.ids, sample.logprobs, self.sampling.temperature) if self.learns else None
+        return Completion(text, sample.cut_off, tokens)
+
+
+def seat_players(seats: Mapping[str, Seat], policy: Policy, base_model: str) -> dict[str, Player]:
+    load = cache(load_frozen)  # seats that name one model share it
+
+    def player(seat: Seat) -> Player:
+        sampling = Sampling(seat.max_tokens, seat.temperature, seat.top_k, seat.top_p)
+        if seat.player == "policy":
+            return ModelPlayer(lambda: policy.sampler, policy.chat, sampling, learns=True)
+        sampler, chat = load(seat.model or base_model, policy.network.hardware)
+        frozen = ModelPlayer(lambda: sampler, chat, sampling)
+        return frozen if seat.temperature else Remembering(frozen)
+
+    return {name: player(seat) for name, seat in seats.items()}
+
+
+def with_greedy_policy(players: Mapping[str, Player]) -> dict[str, Player]:
+    return {
+        name: replace(player, sampling=replace(player.sampling, temperature=0))
+        if isinstance(player, ModelPlayer) and player.learns
+        else player
+        for name, player in players.items()
+    }

@@ -1,0 +1,132 @@
+"""All settings of a run. They load without torch, so that mistakes are reported at once."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import yaml
+
+from sparring.errors import require
+from sparring.learn.settings import LearnSettings
+from sparring.model.settings import HardwareSettings, PolicySettings
+from sparring.rollout.game import Game
+from sparring.rollout.players import Seat
+from sparring.sandbox import SandboxSettings
+
+
+@dataclass(frozen=True)
+class RolloutSettings:
+    """The episodes of one step."""
+
+    tasks: int = 16
+    """Different tasks in each step."""
+    group_size: int = 8
+    """Attempts at each task."""
+    idle_weight: float = 0.05
+    """A task whose attempts keep tying or all failing is drawn this much less often. 1 draws all tasks alike."""
+
+    def __post_init__(self) -> None:
+        require(self.tasks > 0, "tasks must be positive")
+        require(self.group_size > 1, "group_size must be at least 2, as attempts are compared with each other")
+        require(0 < self.idle_weight <= 1, "idle_weight must be above 0 and at most 1")
+
+
+@dataclass(frozen=True)
+class WarmStartSettings:
+    """Supervised steps on the game's demonstrations, before reinforcement learning."""
+
+    steps: int = 0
+    """0 for no warm start."""
+    tasks: int = 16
+    """Tasks in each step."""
+    learning_rate: float = 1e-3
+    """Falls linearly to zero over the warm start."""
+
+    def __post_init__(self) -> None:
+        require(self.steps >= 0, "steps must not be negative")
+        require(self.tasks > 0 and self.learning_rate > 0, "tasks and learning_rate must be positive")
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    """Validation, with the policy greedy. It always runs before the first step and after the last."""
+
+    every: int = 50
+    """Steps between validations. 0 for none in between."""
+    limit: int | None = None
+    """Use only this many validation tasks."""
+
+    def __post_init__(self) -> None:
+        require(self.every >= 0, "every must not be negative")
+        require(self.limit is None or self.limit > 0, "limit must be positive")
+
+
+@dataclass(frozen=True)
+class ShowSettings:
+    """Episodes for you to read."""
+
+    every: int = 10
+    """Every this many steps, the step's episodes go to episodes.jsonl. 0 for never."""
+    count: int = 2
+    """How many of them are also shown in the terminal."""
+
+    def __post_init__(self) -> None:
+        require(self.every >= 0 and self.count >= 0, "every and count must not be negative")
+
+
+@dataclass(frozen=True)
+class CheckpointSettings:
+    """Checkpoints. There is always one at step 0, at the last step and on an interrupt."""
+
+    every: int = 25
+    """Steps between checkpoints."""
+    keep: int = 3
+    """How many of the latest stay, beside that of step 0."""
+
+    def __post_init__(self) -> None:
+        require(self.every > 0 and self.keep > 0, "every and keep must be positive")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The run."""
+
+    model: str = "Qwen/Qwen2.5-Coder-0.5B-Instruct"
+    """The model to train: an id on huggingface.co, or a folder."""
+    tasks: str = "starter"
+    """The name of a task set, or a file."""
+    steps: int = 500
+    """The step to stop at."""
+    seed: int = 0
+    """All chance in the run follows from it."""
+    policy: PolicySettings = field(default_factory=PolicySettings)
+    rollout: RolloutSettings = field(default_factory=RolloutSettings)
+    learn: LearnSettings = field(default_factory=LearnSettings)
+    warm_start: WarmStartSettings = field(default_factory=WarmStartSettings)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+    show: ShowSettings = field(default_factory=ShowSettings)
+    checkpoint: CheckpointSettings = field(default_factory=CheckpointSettings)
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
+    hardware: HardwareSettings = field(default_factory=HardwareSettings)
+
+    def __post_init__(self) -> None:
+        require(self.steps >= 0, "steps must not be negative")
+        require(0 <= self.seed < 2**63, "seed must be at least 0 and below 2**63")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    """Finds the game's class again."""
+    game: Game[Any]
+    seats: Mapping[str, Seat]
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        require(any(seat.player == "policy" for seat in self.seats.values()), "no seat has the player 'policy'")
+
+    def to_yaml(self) -> str:
+        rules: Any = self.game
+        sections = {"game": asdict(rules), "seats": {name: asdict(seat) for name, seat in self.seats.items()}}
+        tree = asdict(self.settings) | {name: section for name, section in sections.items() if section}
+        return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=120)

@@ -1,0 +1,156 @@
+"""`train` and `resume`: the loop around the training step, with its validation, logs and checkpoints."""
+
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from sparring.errors import require
+from sparring.judge.python import Judge
+from sparring.rollout.driver import Rollout
+from sparring.rollout.game import Task
+from sparring.runs.folder import EPISODES, METRICS, RunFolder
+from sparring.sandbox import Sandbox
+from sparring.tasks.splits import Splits
+from sparring.workflows import display
+from sparring.workflows.scores import Scores, by_task, means, measures, summarise
+from sparring.workflows.settings import Experiment
+from sparring.workflows.trainer import Trainer
+
+UNTRAINED, WARM_START = "untrained", "warm start"
+
+
+def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new: bool) -> None:
+    settings = experiment.settings
+    tasks, validation = splits.select("train"), splits.select("validation")[: settings.eval.limit]
+    with Sandbox(settings.sandbox) as sandbox:
+        trainer = Trainer(experiment, tasks, Judge(sandbox))
+        if new:  # only now, so that a mistake in a model's name leaves nothing behind
+            folder.create(experiment.to_yaml(), {"game": experiment.name, "tasks_sha256": splits.sha256})
+        with folder.locked():
+            if not new:
+                folder.save_config(experiment.to_yaml())
+            trained = sum(weight.numel() for weight in trainer.policy.weights.values())
+            display.say(f"Training {trained:,} weights of {settings.model} on {trainer.policy.network.hardware}")
+            display.say(f"{len(tasks)} train and {len(validation)} validation tasks; the run is in {folder.path}")
+            Loop(trainer, folder, validation).run()
+
+
+@dataclass
+class Loop:
+    trainer: Trainer
+    folder: RunFolder
+    validation: Sequence[Task]
+    baselines: dict[str, Scores] = field(default_factory=dict)
+    """Validation scores from before the first step, for the closing table."""
+
+    def run(self) -> None:
+        settings = self.trainer.settings
+        done = self._restore()
+        final = {}
+        with display.progress("step", done, settings.steps) as advance, deferred_interrupts() as interrupted:
+            for step in range(done + 1, settings.steps + 1):
+                metrics, rollout = self.trainer.step(step)
+                self.folder.append(METRICS, [{"kind": "train", "step": step, **metrics}])
+                advance(step, means(map(measures, rollout.episodes)))
+                if due(step, settings.show.every):
+                    self._show(step, rollout)
+                if due(step, settings.eval.every) or step == settings.steps:
+                    final = {f"step {step}": self._validate(step, f"step {step}")}
+                stopping = interrupted.is_set() and step < settings.steps
+                if due(step, settings.checkpoint.every) or step == settings.steps or stopping:
+                    self._save(step)
+                if stopping:
+                    display.say(f"Saved step {step}. Continue with: sparring resume {self.folder.path}")
+                    raise KeyboardInterrupt
+        display.show_comparison("Validation", self.baselines | final)
+
+    def _restore(self) -> int:
+        """Returns the step that the run has reached, after taking it to step 0 if it has no checkpoint."""
+        step, checkpoint = max(self.folder.checkpoints().items(), default=(0, None))
+        state = self.folder.rewind(checkpoint)
+        if checkpoint:
+            self.trainer.learner.load(checkpoint)
+            self.trainer.restore(state["trainer"])
+            self.baselines = state["baselines"]
+            require(
+                self.trainer.policy.reference or not self.trainer.settings.learn.beta,
+                "learn.beta cannot be turned on in a run that began without it, as it kept no reference",
+            )
+        else:
+            self._begin()
+        return step
+
+    def _begin(self) -> None:
+        self.baselines[UNTRAINED] = self._validate(0, UNTRAINED)
+        if steps := self.trainer.settings.warm_start.steps:
+            with display.progress("warm start step", 0, steps) as advance:
+                for step in range(1, steps + 1):
+                    metrics = self.trainer.warm_start_step(step)
+                    self.folder.append(METRICS, [{"kind": "warm_start", "step": step, **metrics}])
+                    advance(step, {"loss": metrics["loss"]})
+            self.baselines[WARM_START] = self._validate(0, WARM_START)
+        self.trainer.learner.begin()
+        self._save(0)
+
+    def _validate(self, step: int, stage: str) -> Scores:
+        started = perf_counter()
+        rollout = self.trainer.evaluate(self.validation)
+        where = {"kind": "eval", "step": step, "stage": stage}
+        self.folder.append(METRICS, [where | summarise(rollout) | {"seconds": perf_counter() - started}])
+        self._record(where, rollout)
+        scores = by_task(rollout)
+        display.say(f"Validation, {stage}: {display.describe(means(scores.values()))}")
+        return scores
+
+    def _show(self, step: int, rollout: Rollout) -> None:
+        self._record({"kind": "train", "step": step}, rollout)
+        first_attempts = [episode for episode in rollout.episodes if episode.attempt == 0]
+        for episode in first_attempts[: self.trainer.settings.show.count]:
+            display.show_episode(step, episode)
+
+    def _record(self, where: Mapping[str, Any], rollout: Rollout) -> None:
+        rows = [{"task_id": e.task.id, "attempt": e.attempt, **vars(e.outcome)} for e in rollout.episodes]
+        rows += [{"task_id": task, "attempt": n, "skipped": why} for (task, n), why in rollout.skipped.items()]
+        self.folder.append(EPISODES, [{**where, **row} for row in rows])
+        if rollout.skipped:
+            (task, _), why = next(iter(rollout.skipped.items()))
+            display.say(f"Skipped {len(rollout.skipped)} episodes. In task {task}, {why}.")
+
+    def _save(self, step: int) -> None:
+        state = {"trainer": self.trainer.state(), "baselines": self.baselines}
+        self.folder.commit(step, state, self.trainer.learner.save)
+        later: list[Path] = [path for saved, path in self.folder.checkpoints().items() if saved]
+        for checkpoint in later[: -self.trainer.settings.checkpoint.keep]:
+            self.folder.discard(checkpoint)
+
+
+def due(step: int, every: int) -> bool:
+    return every > 0 and step % every == 0
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[threading.Event]:
+    """Turns the first Ctrl-C or SIGTERM into a flag, so that the step can finish and be saved. A second one acts."""
+    interrupted = threading.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def defer(*_: object) -> None:
+        interrupted.set()
+        restore()
+
+    for number in previous:
+        signal.signal(number, defer)
+    try:
+        yield interrupted
+    finally:
+        restore()
