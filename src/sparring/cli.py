@@ -3,7 +3,8 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from sparring import api
 from sparring.config import Configuration
@@ -44,9 +45,17 @@ def build_parser() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
     return parser, train
 
 
-def run(arguments: Sequence[str] | None) -> None:
+def joined(arguments: Sequence[str]) -> Iterator[str]:
+    """`--steps 3` as `--steps=3`, so that the value of a setting cannot be taken for the game."""
+    rest = iter(arguments)
+    for word in rest:
+        takes_value = word.startswith("--") and "=" not in word and word != "--help"
+        yield "=".join([word, *islice(rest, takes_value)])
+
+
+def run(arguments: Sequence[str]) -> None:
     parser, train = build_parser()
-    options, settings = parser.parse_known_args(arguments)
+    options, settings = parser.parse_known_args(list(joined(arguments)) if "train" in arguments[:1] else arguments)
     if options.command != "train":
         parser.parse_args(arguments)  # only `train` takes settings
     if options.command == "resume":
@@ -65,7 +74,7 @@ def run(arguments: Sequence[str] | None) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        run(arguments)
+        run(sys.argv[1:] if arguments is None else arguments)
     except (UsageError, SandboxError) as error:
         say(f"sparring: {error}")
         return 2 if isinstance(error, UsageError) else 1

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, fields, is_dataclass, replace
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
@@ -54,10 +55,10 @@ class Configuration:
             require(len(content) <= MAX_CONFIG_BYTES, "a settings file may be at most 1 MiB")
             values = yaml.load(content, Strict) or {}
             require(isinstance(values, dict), "expected lines of the form 'setting: value'")
-        self.add({key: value for key, value in values.items() if value is not None or key in self._leaves}, str(path))
+        self.add(values, str(path))
 
     def add_environment(self) -> None:
-        known = {"SPARRING_" + key.replace(".", "__").upper(): key for key in self._leaves}
+        known = {"SPARRING_" + key.replace(".", "__").upper(): key for key, _ in self._values.items()}
         for variable, value in sorted(os.environ.items()):
             if variable in known:
                 self.add_flags([f"--{known[variable]}={value}"], variable)
@@ -67,18 +68,34 @@ class Configuration:
     def add_flags(self, flags: Sequence[str], origin: str = "command line") -> None:
         with reported(origin):
             self._values = self._parser.parse_args(flags, namespace=self._values)
+            self._check_values()
 
     def add(self, values: Mapping[str, Any], origin: str) -> None:
         with reported(origin):
-            self._values = self._parser.parse_object(dict(values), namespace=self._values)
+            self._values = self._parser.parse_object(dict(self._flattened(values)), namespace=self._values)
+            self._check_values()
 
-    @property
-    def _leaves(self) -> list[str]:
-        return list(self._values.keys())
+    def _flattened(self, values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """By dotted names. A section with nothing under it changes nothing."""
+        for name, value in values.items():
+            key = f"{prefix}{name}"
+            if key == "seats" or key in self._sections:
+                require(value is None or isinstance(value, Mapping), f"{key} is a section; put its settings under it")
+                yield from self._flattened(value or {}, f"{key}.")
+            else:
+                require(key in self._values, f"there is no setting {key}")
+                yield key, value
+
+    def _check_values(self) -> None:
+        """The parser lets null stand for any type, and infinity for a number."""
+        for key, value in self._values.items():
+            section, _, name = key.rpartition(".")
+            require(not isinstance(value, float) or math.isfinite(value), f"{key} must be a finite number")
+            if value is None:
+                hint = get_type_hints(self._sections.get(section, Settings)).get(name)
+                require(NoneType in get_args(hint), f"{key} needs a value")
 
     def experiment(self) -> Experiment:
-        for key, value in self._values.items():
-            require(not isinstance(value, float) or math.isfinite(value), f"{key} must be a finite number")
         sections = {}
         for section, kind in self._sections.items():
             with reported(section):

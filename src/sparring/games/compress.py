@@ -18,6 +18,7 @@ from sparring.tasks.splits import Splits
 
 FENCE = "```python\n"
 END_OF_DEFINITIONS = ("```", "\nprint(", "\nassert ", "\nif __name__", "\n# Test", "\n# Example")
+COPIES, WORDS_LEFT_OUT = 3, 0.2  # for each task in a warm start
 
 
 @dataclass(frozen=True)
@@ -101,4 +102,8 @@ class Compress(Game[PythonTask]):
         return Prompt(message, self.decoder_instruction, history, opening=FENCE, stop=END_OF_DEFINITIONS)
 
     def demonstrations(self, task: PythonTask, random: Random) -> list[tuple[Prompt, str]]:
-        return []
+        """The task itself, with words left out at random. That teaches a way to explore, not which words matter."""
+        name, bracket, parameters = task.signature.partition("(")
+        words = [*task.description.split(), name, bracket + parameters]
+        copies = (" ".join(word for word in words if random.random() > WORDS_LEFT_OUT) for _ in range(COPIES))
+        return [(self.encoder_prompt(task), copy) for copy in copies]

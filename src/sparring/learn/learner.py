@@ -119,7 +119,7 @@ class Learner:
                 yield [alike[index] for index in indices]
 
     def _with_reference(self, batch: Sequence[Trajectory]) -> list[Trajectory]:
-        scored = {}
+        scored: dict[int, list[float]] = {}
         with self.policy.as_reference():
             for part in self._micro_batches(batch):
                 scores = score(self.policy.network, [trajectory.row for trajectory in part], part[0].temperature)

@@ -50,4 +50,4 @@ class Mask:
             self._bias = bias[:, None, :, None].expand(-1, -1, -1, fold, -1).flatten(2, 3)
         folded = query.unflatten(2, (kv_heads, fold)).transpose(1, 2).flatten(2, 3)
         out = F.scaled_dot_product_attention(folded, key, value, self._bias, scale=scale)
-        return out.unflatten(2, (queries, fold)).transpose(1, 2).reshape(batch, queries, heads, -1)
+        return torch.unflatten(out, 2, (queries, fold)).transpose(1, 2).reshape(batch, queries, heads, -1)

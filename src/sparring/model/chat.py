@@ -1,10 +1,10 @@
 """Turns conversations into token ids and back. Only the chat template can produce a control token, never a message."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
+from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from sparring.model.packing import Ids
@@ -41,7 +41,13 @@ class Chat:
 
     def prompt(self, messages: Sequence[tuple[str, str]], opening: str = "") -> Ids:
         """The ids of (role, text) messages, up to where the model continues the `opening` of its answer."""
-        ids, *joints = self._frame(tuple(role for role, _ in messages))
+        try:
+            ids, *joints = self._frame(tuple(role for role, _ in messages))
+        except TemplateError:
+            if messages[0][0] != "system":
+                raise
+            (_, instruction), (role, question), *rest = messages  # some templates refuse the system role
+            return self.prompt([(role, f"{instruction}\n\n{question}"), *rest], opening)
         for (_, text), joint in zip(messages, joints, strict=True):
             ids += self.encode(text) + joint
         return ids + self.encode(opening)
@@ -55,7 +61,5 @@ class Chat:
                 text = tokenizer.apply_chat_template(slots, tokenize=False, add_generation_prompt=True)
             else:
                 text = (tokenizer.bos_token or "") + f"{SLOT}\n\n" * len(roles)
-            self._frames[roles] = [
-                tuple(tokenizer.encode(part, add_special_tokens=False)) for part in re.split(SLOT, text)
-            ]
+            self._frames[roles] = [tuple(tokenizer.encode(part, add_special_tokens=False)) for part in text.split(SLOT)]
         return self._frames[roles]

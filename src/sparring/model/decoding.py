@@ -13,6 +13,8 @@ from sparring.model.graphs import Buckets, Graphs
 from sparring.model.network import Network
 from sparring.model.packing import Ids, Packed, Row, micro_batches
 
+CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # by architecture and release of transformers
+
 
 @dataclass(frozen=True)
 class Page:
@@ -31,7 +33,7 @@ class Decoding(Protocol):
         """Draws `steps` more tokens for at least the requests that are still running."""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Capacity:
     pages: int
     lanes: int
@@ -109,10 +111,10 @@ class PlainDecoding:
     """The model's own forward and cache on left-padded rows. It shares nothing and drops no row."""
 
     def __init__(self, network: Network, sampling: Sampling, requests: int) -> None:
-        self._model = network.model
+        self._network = network
         self.tape = Tape(requests, sampling, network.hardware.device)
         self._requests = torch.arange(requests, device=network.hardware.device)
-        self._cache: Any = None
+        self._cache: dict[str, Any] = {}
 
     def start(self, pages: Sequence[Page]) -> None:
         prompts = [page.prompt for page in pages for _ in page.requests]
@@ -126,13 +128,14 @@ class PlainDecoding:
             self._read(self.tape.latest(self._requests)[:, None])
 
     def _read(self, tokens: Tensor) -> None:
-        out = self._model(
-            input_ids=tokens,
-            attention_mask=self._mask,
-            position_ids=(self._mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
-            past_key_values=self._cache,
-            use_cache=True,
-            logits_to_keep=1,
-        )
-        self._cache = out.past_key_values
+        with self._network.hardware.autocast():
+            out = self._network.model(
+                input_ids=tokens,
+                attention_mask=self._mask,
+                position_ids=(self._mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+                use_cache=True,
+                logits_to_keep=1,
+                **self._cache,
+            )
+        self._cache = {name: value for name, value in out.items() if name in CACHE_NAMES}
         self.tape.draw(self._requests, out.logits[:, -1].float())

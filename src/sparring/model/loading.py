@@ -35,7 +35,10 @@ def load_model(name: str, device: torch.device, dtype: torch.dtype, quantize: st
             load_in_4bit=True, bnb_4bit_quant_type=quantize, bnb_4bit_compute_dtype=dtype
         )
     with explained(name):
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map={"": device}, **options)
+        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map={"": device}, **options)
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):  # bitsandbytes would repack it, to a form without gradients
+            module.support_avx512bf16_for_cpu = False
     return model.requires_grad_(False)
 
 

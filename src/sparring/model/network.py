@@ -29,8 +29,9 @@ class Network:
             log.warning("%s takes the plain, slower path: %s.", model.name_or_path, obstacle)
 
     def hidden(self, tokens: Tensor, positions: Tensor, layout: attention.Layout) -> Tensor:  # [tokens, hidden]
-        out = self.model.base_model(input_ids=tokens[None], position_ids=positions[None], use_cache=False, layout=layout)
-        hidden: Tensor = out.last_hidden_state[0]
+        inputs = {"input_ids": tokens[None], "position_ids": positions[None], "layout": layout}
+        with self.hardware.autocast():
+            hidden: Tensor = self.model.base_model(**inputs, use_cache=False).last_hidden_state[0]
         return hidden
 
     def micro_batches(self, rows: Sequence[Row]) -> Iterator[list[int]]:
@@ -40,11 +41,10 @@ class Network:
 
     def features(self, rows: Sequence[Row]) -> Tensor:
         """One vector for each completion token, from which `logits` predicts it."""
-        with self.hardware.autocast():
-            if not self.fast:
-                return self._stock_logits(rows)
-            packed = Packed(rows, self.hardware.device)
-            return self.hidden(packed.tokens, packed.positions, packed).index_select(0, packed.predictors)
+        if not self.fast:
+            return self._stock_logits(rows)
+        packed = Packed(rows, self.hardware.device)
+        return self.hidden(packed.tokens, packed.positions, packed).index_select(0, packed.predictors)
 
     def logits(self, features: Tensor) -> Tensor:
         with self.hardware.autocast():
@@ -57,7 +57,8 @@ class Network:
         places = torch.arange(tokens.shape[1], device=tokens.device)
         filled = places < tokens.new_tensor([[len(ids)] for ids in inputs])
         wanted = filled & (places >= tokens.new_tensor([[len(row.prompt) - 1] for row in rows]))
-        with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, args: args[0][wanted][None]):
+        head = self.model.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, args: args[0][wanted][None]), self.hardware.autocast():
             logits: Tensor = self.model(input_ids=tokens, attention_mask=filled.long(), use_cache=False).logits[0]
         return logits
 

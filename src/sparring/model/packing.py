@@ -90,7 +90,7 @@ class Level:
 
 
 def gather(states: Tensor, table: Tensor) -> Tensor:
-    return states.index_select(0, table.flatten()).unflatten(0, table.shape)
+    return torch.unflatten(states.index_select(0, table.flatten()), 0, table.shape)
 
 
 class Packed:
@@ -103,7 +103,7 @@ class Packed:
         self._levels: list[Level] = []
 
         prompts = list(dict.fromkeys(row.prompt for row in rows))
-        stem = tuple(commonprefix(prompts))
+        stem = tuple(commonprefix(prompts))  # noqa: RUF071 (element by element is what is meant)
         if len(stem) < max(map(len, prompts)) // 8:
             stem = ()  # too little gain to give up the causal kernel for
         [root] = self._grow([np.zeros(0, np.int64)], [stem])

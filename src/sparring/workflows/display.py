@@ -71,7 +71,7 @@ def show_episode(step: int, episode: Episode) -> None:
 
 def show_comparison(title: str, stages: Mapping[str, Scores]) -> None:
     """The stages side by side, and the paired change from the first to the last."""
-    first, last = next(iter(stages.values())), next(reversed(stages.values()))
+    first, last = (list(stages.values())[end] for end in (0, -1))
     changes = paired_changes(first, last) if len(stages) > 1 else {}
     table = Table("", title=plain(f"{title}, {len(last)} tasks"), box=box.SIMPLE_HEAD, collapse_padding=True)
     for heading in [*stages, *(["change", "95% interval"] if changes else [])]:

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+# A requirement for torch, to choose its release or build: make demo TORCH='torch==2.13.0'
+TORCH ?=
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(BIN)/sparring train compress --preset demo
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(TORCH) --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(TORCH) --editable '.[dev]'
+	touch $@ $(VENV)/.installed

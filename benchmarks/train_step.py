@@ -1,0 +1,183 @@
+"""Times Sparring's training step beside TRL's GRPO step, with peak memory.
+
+Both get the same model, prompts, lengths and LoRA, in bf16. TRL is tried in several settings, and its fastest counts.
+Every trial has a process of its own. Needs `pip install ".[bench]"`.
+"""
+
+import argparse
+import json
+import os
+import random
+import resource
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from itertools import pairwise
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import fmean, median
+from time import perf_counter
+
+from rich.console import Console
+from rich.table import Table
+from workloads import ALPHA, LEARNING_RATE, RANK, WORKLOADS, make_trainer
+
+from sparring.api import prepare_torch
+
+TRL_SETTINGS = {  # rows in a micro-batch, and whether to generate by continuous batching
+    "cpu": [(2, False), (4, False), (8, False), (4, True)],
+    "cuda": [(8, False), (64, False), (8, True), (32, True), (64, True)],
+}
+
+
+def clock(device):
+    import torch
+
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return perf_counter()
+
+
+def sparring_steps(workload, model, steps, gpu_buckets=False):
+    from sparring.model.graphs import GPU_BUCKETS
+
+    trainer = make_trainer(workload, model, precision="bf16")
+    if gpu_buckets:
+        trainer.policy.sampler.buckets = GPU_BUCKETS
+    ends, rows = [], []
+    for step in range(1, steps + 2):
+        rows.append(trainer.step(step)[0])
+        ends.append(clock(workload.device))
+    return ends, {name: fmean(row[name] for row in rows) for name in ("tokens", "logprob_gap")}
+
+
+def trl_steps(workload, model, steps, micro_batch, continuous):
+    import torch
+    from datasets import Dataset
+    from peft import LoraConfig
+    from transformers import TrainerCallback
+    from trl import GRPOConfig, GRPOTrainer
+
+    ends, lengths = [], []
+
+    class Stopwatch(TrainerCallback):
+        def on_step_end(self, *args, **kwargs):
+            ends.append(clock(workload.device))
+
+    def lottery(completion_ids, **_):
+        lengths.extend(map(len, completion_ids))
+        return [random.random() for _ in completion_ids]
+
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    config = GRPOConfig(
+        output_dir=str(Path(model) / "trl"),
+        model_init_kwargs={"dtype": torch.bfloat16},
+        bf16=True,
+        use_cpu=workload.device == "cpu",
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=workload.prompts * workload.samples // micro_batch,
+        num_generations=workload.samples,
+        max_completion_length=workload.completion_tokens,
+        use_transformers_continuous_batching=continuous,
+        transformers_continuous_batching_config={"use_cuda_graph": False, "max_memory_percent": 0.2},
+        gradient_checkpointing=False,
+        learning_rate=LEARNING_RATE,
+        beta=0.0,
+        max_steps=steps + 1,
+        save_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
+    )
+    GRPOTrainer(
+        model,
+        reward_funcs=lottery,
+        args=config,
+        train_dataset=Dataset.from_dict({"prompt": workload.texts(8 * workload.prompts)}),
+        peft_config=LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=ALPHA, target_modules="all-linear"),
+        callbacks=[Stopwatch()],
+    ).train()
+    return ends, {"tokens": fmean(lengths)}
+
+
+def measure(contender, workload, *arguments):
+    import torch
+
+    with redirect_stdout(sys.stderr):
+        ends, facts = contender(workload, *arguments)
+    if not 0.95 < facts["tokens"] / workload.completion_tokens <= 1:
+        raise RuntimeError(f"completions had {facts['tokens']} tokens, not {workload.completion_tokens}")
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    peak = torch.cuda.max_memory_allocated() if workload.device == "cuda" else resident
+    # The first step, which warms up, has no earlier end to count from.
+    return facts | {"seconds": median(end - start for start, end in pairwise(ends)), "peak_gib": peak / 2**30}
+
+
+def apart(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def compare(workload, folder, steps):
+    model = apart(workload.shape.save, folder)
+    ours = apart(measure, sparring_steps, workload, model, steps)
+    peers = {}
+    for micro_batch, continuous in TRL_SETTINGS[workload.device]:
+        setting = f"micro-batch {micro_batch}" + (", continuous batching" if continuous else "")
+        try:
+            peers[setting] = apart(measure, trl_steps, workload, model, steps, micro_batch, continuous)
+        except Exception as error:  # running out of memory in one setting must not end the comparison
+            print(f"TRL failed with {setting}: {error!r}", file=sys.stderr)
+    if not peers:
+        sys.exit("TRL ran in no setting.")
+    best = min(peers, key=lambda setting: peers[setting]["seconds"])
+    return ours | {
+        "peer_seconds": peers[best]["seconds"],
+        "ratio": peers[best]["seconds"] / ours["seconds"],
+        "peer_peak_gib": peers[best]["peak_gib"],
+        "peer_seconds_by_setting": {setting: peer["seconds"] for setting, peer in peers.items()},
+        "note": f"TRL with {best}",
+    }
+
+
+def rehearse(workload, folder):
+    """Without a GPU there is nothing to time, but the GPU's buckets and buffers can still be shown to work."""
+    thin = workload.on_cpu()
+    gap = apart(measure, sparring_steps, thin, apart(thin.shape.save, folder), 1, True)["logprob_gap"]
+    note = "unmeasured: no GPU. Its buckets ran on the CPU, uncaptured, on a thin model"
+    return {"seconds": None, "peer_seconds": None, "ratio": None, "logprob_gap": gap, "note": note}
+
+
+def has_gpu():
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--steps", type=int, default=3, help="timed steps, after one to warm up; the median counts")
+    parser.add_argument("--json", action="store_true", help="print JSON Lines")
+    options = parser.parse_args()
+    prepare_torch()  # for TRL too
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    gpu = apart(has_gpu)
+
+    columns = ["workload", "seconds", "peer_seconds", "ratio", "target", "peak_gib", "peer_peak_gib", "logprob_gap"]
+    table = Table(*(column.replace("_", " ") for column in columns), "note")
+    for name in options.workloads:
+        workload = WORKLOADS[name]
+        with tempfile.TemporaryDirectory() as folder:
+            timed = gpu or workload.device == "cpu"
+            result = compare(workload, Path(folder), options.steps) if timed else rehearse(workload, Path(folder))
+        row = {"workload": name, "target": workload.target, **result}
+        if options.json:
+            print(json.dumps(row), flush=True)
+        table.add_row(name, *(f"{row[key]:.3g}" if row.get(key) else "" for key in columns[1:]), row["note"])
+    if not options.json:
+        Console().print(table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""The benchmark workloads: random-weight models of real shapes, fixed lengths and random rewards."""
+
+import random
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from sparring import Game, Outcome, Seat, Splits
+
+RANK, ALPHA, LEARNING_RATE = 16, 32, 1e-5
+
+
+@dataclass(frozen=True)
+class Shape:
+    model_type: str
+    vocab_size: int
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    num_key_value_heads: int
+    intermediate_size: int
+
+    def save(self, folder: Path) -> str:
+        """A model with a tokenizer of one word per id, so that a text's length in tokens is exact."""
+        import torch
+        from tokenizers import Tokenizer, models, pre_tokenizers
+        from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+        words = Tokenizer(models.WordLevel({"<end>": 0} | {f"w{n}": n for n in range(1, self.vocab_size)}, "<end>"))
+        words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+        PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", pad_token="<end>").save_pretrained(folder)
+        ids = {"bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
+        config = AutoConfig.for_model(**vars(self), **ids, tie_word_embeddings=True, max_position_embeddings=8192)
+        torch.manual_seed(0)
+        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+        return str(folder)
+
+
+SMOLLM2_135M = Shape("llama", 49152, 576, 30, 9, 3, 1536)
+QWEN_05B = Shape("qwen2", 151936, 896, 24, 14, 2, 4864)
+QWEN_15B = Shape("qwen2", 151936, 1536, 28, 12, 2, 8960)
+
+
+@dataclass(frozen=True)
+class Workload:
+    shape: Shape
+    device: str
+    prompts: int
+    samples: int
+    prompt_tokens: int
+    completion_tokens: int
+    target: int
+    """Times faster than TRL."""
+
+    def texts(self, count: int) -> list[str]:
+        chance = random.Random(0)
+        ids = (chance.choices(range(1, self.shape.vocab_size), k=self.prompt_tokens) for _ in range(count))
+        return [" ".join(f"w{n}" for n in prompt) for prompt in ids]
+
+    def on_cpu(self) -> "Workload":
+        """The same rows, lengths and heads, on a model thin enough for a CPU."""
+        thin = replace(self.shape, num_hidden_layers=2, vocab_size=8192, intermediate_size=256)
+        return replace(self, shape=thin, device="cpu")
+
+
+WORKLOADS = {
+    "cpu": Workload(SMOLLM2_135M, "cpu", 4, 8, 128, 64, target=3),
+    "short": Workload(QWEN_05B, "cuda", 8, 8, 192, 128, target=10),
+    "long": Workload(QWEN_05B, "cuda", 8, 8, 2048, 256, target=10),
+    "medium": Workload(QWEN_15B, "cuda", 8, 8, 512, 256, target=10),
+}
+
+
+@dataclass(frozen=True)
+class Text:
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Lottery(Game):
+    """One completion, and a random reward."""
+
+    seats: ClassVar = {"player": Seat()}
+
+    def load_tasks(self, source, seed):
+        return Splits(tuple(Text(str(n), text) for n, text in enumerate(source.splitlines())), (), (), "")
+
+    async def play(self, task, table):
+        completion = await table.ask("player", task.text)
+        return Outcome({"player": table.random.random()}, True, {"tokens": len(completion.tokens.completion)})
+
+
+def make_trainer(workload: Workload, model: str, quantize=None, **hardware):
+    """The product's own trainer, on the workload."""
+    from sparring.learn.settings import LearnSettings
+    from sparring.model.settings import HardwareSettings, PolicySettings
+    from sparring.workflows.settings import Experiment, RolloutSettings, Settings
+    from sparring.workflows.trainer import Trainer
+
+    settings = Settings(
+        model,
+        policy=PolicySettings(rank=RANK, alpha=ALPHA, quantize=quantize),
+        rollout=RolloutSettings(workload.prompts, workload.samples),
+        learn=LearnSettings(LEARNING_RATE),
+        hardware=HardwareSettings(workload.device, **hardware),
+    )
+    experiment = Experiment("lottery", Lottery(), {"player": Seat(max_tokens=workload.completion_tokens)}, settings)
+    tasks = experiment.game.load_tasks("\n".join(workload.texts(8 * workload.prompts)), 0).train
+    return Trainer(experiment, tasks, judge=None)

@@ -1,0 +1,34 @@
+"""A game that a tiny model can learn in seconds, written against the public API."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sparring import Game, Outcome, Prompt, Seat, Splits
+
+
+@dataclass(frozen=True)
+class Word:
+    id: str
+
+
+@dataclass(frozen=True)
+class Letters(Game):
+    """Write as many capital letters as you can. A frozen echo replies, and counts a little."""
+
+    target: int = 2
+
+    seats: ClassVar = {"writer": Seat(max_tokens=6), "echo": Seat("frozen", max_tokens=3, temperature=0)}
+
+    def load_tasks(self, source, seed):
+        words = [Word(f"word {n}") for n in range(14)]
+        return Splits(tuple(words[:8]), tuple(words[8:12]), tuple(words[12:]), sha256=source)
+
+    async def play(self, task, table):
+        text = (await table.ask("writer", task.id)).text
+        reply = (await table.ask("echo", text[:1])).text
+        letters = sum("A" <= char <= "Z" for char in text)
+        reward = letters + len(reply) / 100
+        return Outcome({"writer": reward}, letters >= self.target, {"letters": letters}, {"text": text})
+
+    def demonstrations(self, task, random):
+        return [(Prompt(task.id), "HELLO")]

@@ -1,0 +1,142 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from statistics import fmean
+
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file
+
+import sparring
+from sparring import UsageError
+from sparring.runs.folder import RunFolder
+from tests import toy
+
+GAME = f"{toy.__file__}:Letters"
+QUICK = ["--rollout.tasks=4", "--learn.learning_rate=0.01", "--hardware.device=cpu", "--hardware.precision=fp32"]
+
+
+def train(model, out, *flags):
+    return sparring.train(GAME, model=model, out=out, flags=[*QUICK, *flags])
+
+
+def read(run, log="metrics.jsonl", kind=None):
+    rows = [json.loads(line) for line in (run / log).read_text().splitlines()]
+    return [row for row in rows if kind in (None, row["kind"])]
+
+
+def assert_same_run(run, other):
+    def untimed(rows):
+        return [{name: value for name, value in row.items() if not name.endswith("seconds")} for row in rows]
+
+    assert untimed(read(run)) == untimed(read(other))
+    assert read(run, "episodes.jsonl") == read(other, "episodes.jsonl")
+    last, other_last = (max(RunFolder(folder).checkpoints().values()) for folder in (run, other))
+    files = list(last.glob("*.safetensors"))
+    assert len(files) == 2
+    for file in files:
+        torch.testing.assert_close(load_file(file), load_file(other_last / file.name), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--learn.beta=0.01", "--learn.epochs=2", "--learn.minibatches=2", "--hardware.precision=bf16"],
+        ["--policy.method=full", "--policy.layers=[-1]", "--hardware.fast_path=false"],
+    ],
+)
+def test_a_tiny_models_reward_rises(model, tmp_path, flags):
+    run = train(model, tmp_path, "--steps=40", *flags)
+    rewards = [row["reward"] for row in read(run, kind="train")]
+    assert fmean(rewards[:3]) < 1.5 and fmean(rewards[-3:]) > 4
+    before, after = sparring.evaluate(run, split="test")
+    assert (before["stage"], after["stage"], after["episodes"]) == ("untrained", "step 40", 2)
+    assert after["change_from"]["untrained"]["reward"]["mean"] == pytest.approx(after["reward"] - before["reward"])
+    assert after["reward"] > before["reward"] + 2
+    assert sparring.evaluate(run)[-1]["reward"] == read(run, kind="eval")[-1]["reward"]
+
+
+def test_a_run_folder_holds_settings_logs_and_the_latest_checkpoints(model, tmp_path, capsys):
+    flags = ["--steps=7", "--eval.every=3", "--show.every=2", "--checkpoint.every=2", "--checkpoint.keep=2"]
+    run = train(model, tmp_path, *flags, "--game.target=3")
+    assert yaml.safe_load((run / "config.yaml").read_text())["game"] == {"target": 3}
+    assert json.loads((run / "run.json").read_text())["format"] == 1
+    rows = read(run, kind="train")
+    assert [row["step"] for row in rows] == [1, 2, 3, 4, 5, 6, 7]
+    names = "reward success_rate loss entropy grad_norm learning_rate logprob_gap seconds tied_share letters"
+    assert all(isinstance(row[name], float) for row in rows for name in names.split())
+    assert [row["step"] for row in read(run, kind="eval")] == [0, 3, 6, 7]
+    assert [row["step"] for row in read(run, "episodes.jsonl", "train")] == [2] * 32 + [4] * 32 + [6] * 32
+    assert list(RunFolder(run).checkpoints()) == [0, 6, 7]
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert all(text in err for text in ("step 7/7", "left", "success rate", "step 6, task word", "95% interval"))
+
+
+def test_tied_groups_are_logged_and_move_no_weight(model, tmp_path):
+    run = train(model, tmp_path, "--steps=2", "--seats.writer.temperature=1e-6")
+    assert [(row["tied_share"], row["grad_norm"]) for row in read(run, kind="train")] == [(1.0, 0.0)] * 2
+
+
+def test_a_warm_start_teaches_the_demonstrations(model, tmp_path):
+    run = train(model, tmp_path, "--steps=1", "--warm_start.steps=60", "--warm_start.learning_rate=0.01")
+    said = {row["shown"]["text"] for row in read(run, "episodes.jsonl", "eval") if row["stage"] == "warm start"}
+    assert said == {"HELLO"}
+    assert [row["stage"] for row in sparring.evaluate(run)] == ["untrained", "warm start", "step 1"]
+
+
+@pytest.mark.parametrize("flags", [["--hardware.precision=bf16", "--warm_start.steps=2"], ["--policy.method=full"]])
+def test_a_resumed_run_equals_an_unbroken_one(model, tmp_path, flags):
+    flags = [*flags, "--learn.beta=0.1", "--learn.schedule=linear", "--eval.every=3", "--show.every=1"]
+    whole = train(model, tmp_path / "whole", "--steps=6", "--learn.horizon=3", *flags)
+    broken = train(model, tmp_path / "broken", "--steps=3", *flags)
+    assert_same_run(sparring.resume(broken, steps=6), whole)
+
+    for lost in ("step-000006", "step-000003 step-000006", "step-000000 step-000003 step-000006"):  # as after a kill
+        for name in lost.split():
+            shutil.rmtree(broken / "checkpoints" / name, ignore_errors=True)
+        (broken / "checkpoints" / "unfinished").mkdir()
+        with (broken / "metrics.jsonl").open("a") as log:
+            log.write('{"kind": "tra')
+        assert_same_run(sparring.resume(broken), whole)
+
+
+def test_ctrl_c_saves_the_step_and_a_running_run_cannot_be_resumed(model, tmp_path):
+    command = [sys.executable, "-m", "sparring.cli", "train", GAME, "--model", model, "--out", tmp_path, *QUICK]
+    flags = ["--steps=100000", "--checkpoint.every=100000", "--show.every=0"]
+    with subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any(line.startswith("step 2/") for line in process.stderr)
+            with pytest.raises(UsageError, match="another process"):
+                sparring.resume(tmp_path)
+            process.send_signal(signal.SIGINT)
+            assert "sparring resume" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert max(RunFolder(tmp_path).checkpoints()) == read(tmp_path, kind="train")[-1]["step"] >= 2
+
+
+def test_a_run_is_never_overwritten_or_resumed_wrongly(model, tmp_path):
+    run = train(model, tmp_path / "run", "--steps=2")
+    metrics = read(run)
+    with pytest.raises(UsageError, match="already in use"):
+        train(model, run)
+    with pytest.raises(UsageError, match="already at step 2"):
+        sparring.resume(run, steps=1)
+    sparring.resume(run)
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace("tasks: starter", "tasks: other"))
+    with pytest.raises(UsageError, match="not those that"):
+        sparring.resume(run, steps=3)
+    assert read(run) == metrics
+
+
+def test_a_wrong_model_leaves_no_run_folder(tmp_path):
+    with pytest.raises(UsageError, match="cannot load the model"):
+        train(str(tmp_path), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
