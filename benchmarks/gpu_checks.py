@@ -9,6 +9,7 @@ import json
 import sys
 import tempfile
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -58,8 +59,9 @@ CHECKS = {
     "fp32 parity without graphs": (parity, {"cuda_graphs": False}, 1e-4),
     "fp32 parity on the plain path": (parity, {"fast_path": False}, 1e-4),
     "bf16 gap after updates": (gap_after_updates, {}, 0.05),
-    "4-bit gap after updates": (gap_after_updates, {"quantize": "nf4"}, 0.05),
 }
+if find_spec("bitsandbytes"):
+    CHECKS["4-bit gap after updates"] = (gap_after_updates, {"quantize": "nf4"}, 0.05)
 
 
 def main():

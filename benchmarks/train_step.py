@@ -49,7 +49,9 @@ def sparring_steps(workload, model, steps, gpu_buckets=False):
     for step in range(1, steps + 2):
         rows.append(trainer.step(step)[0])
         ends.append(clock(workload.device))
-    return ends, {name: fmean(row[name] for row in rows) for name in ("tokens", "logprob_gap")}
+    return ends, {
+        name: fmean(row[name] for row in rows) for name in ("prompt_tokens", "completion_tokens", "logprob_gap")
+    }
 
 
 def trl_steps(workload, model, steps, micro_batch, continuous):
@@ -89,15 +91,20 @@ def trl_steps(workload, model, steps, micro_batch, continuous):
         report_to="none",
         disable_tqdm=True,
     )
-    GRPOTrainer(
+    prompts = workload.texts(8 * workload.prompts)
+    trainer = GRPOTrainer(
         model,
         reward_funcs=lottery,
         args=config,
-        train_dataset=Dataset.from_dict({"prompt": workload.texts(8 * workload.prompts)}),
+        train_dataset=Dataset.from_dict({"prompt": prompts}),
         peft_config=LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=ALPHA, target_modules="all-linear"),
         callbacks=[Stopwatch()],
-    ).train()
-    return ends, {"tokens": fmean(lengths)}
+    )
+    trainer.train()
+    return ends, {
+        "prompt_tokens": len(trainer.processing_class.encode(prompts[0])),
+        "completion_tokens": fmean(lengths),
+    }
 
 
 def measure(contender, workload, *arguments):
@@ -105,10 +112,11 @@ def measure(contender, workload, *arguments):
 
     with redirect_stdout(sys.stderr):
         ends, facts = contender(workload, *arguments)
-    if not 0.95 < facts["tokens"] / workload.completion_tokens <= 1:
-        raise RuntimeError(f"completions had {facts['tokens']} tokens, not {workload.completion_tokens}")
+    for name in ("prompt_tokens", "completion_tokens"):
+        if not 0.95 < facts[name] / getattr(workload, name) <= 1:  # now and then a random model writes its stop token
+            raise RuntimeError(f"{name} was {facts[name]}, not {getattr(workload, name)}")
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    peak = torch.cuda.max_memory_allocated() if workload.device == "cuda" else resident
+    peak = torch.cuda.max_memory_reserved() if workload.device == "cuda" else resident
     # The first step, which warms up, has no earlier end to count from.
     return facts | {"seconds": median(end - start for start, end in pairwise(ends)), "peak_gib": peak / 2**30}
 
@@ -129,7 +137,7 @@ def compare(workload, folder, steps):
         except Exception as error:  # running out of memory in one setting must not end the comparison
             print(f"TRL failed with {setting}: {error!r}", file=sys.stderr)
     if not peers:
-        sys.exit("TRL ran in no setting.")
+        return ours | {"peer_seconds": None, "ratio": None, "note": "TRL ran in no setting"}
     best = min(peers, key=lambda setting: peers[setting]["seconds"])
     return ours | {
         "peer_seconds": peers[best]["seconds"],

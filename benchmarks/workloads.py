@@ -3,11 +3,13 @@
 import random
 from dataclasses import dataclass, replace
 from pathlib import Path
+from string import ascii_letters
 from typing import ClassVar
 
 from sparring import Game, Outcome, Seat, Splits
 
 RANK, ALPHA, LEARNING_RATE = 16, 32, 1e-5
+END = "<|endoftext|>"
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,20 @@ class Shape:
     intermediate_size: int
 
     def save(self, folder: Path) -> str:
-        """A model with a tokenizer of one word per id, so that a text's length in tokens is exact."""
+        """A model whose tokenizer has one token per letter, so that a text's length in tokens is exact."""
         import torch
-        from tokenizers import Tokenizer, models, pre_tokenizers
+        from tokenizers import Tokenizer, decoders, models, pre_tokenizers
         from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-        words = Tokenizer(models.WordLevel({"<end>": 0} | {f"w{n}": n for n in range(1, self.vocab_size)}, "<end>"))
-        words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-        PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", pad_token="<end>").save_pretrained(folder)
+        pieces = [END, *sorted(pre_tokenizers.ByteLevel.alphabet())]
+        pieces += [f"w{n}" for n in range(len(pieces), self.vocab_size)]
+        letters = Tokenizer(models.BPE({piece: n for n, piece in enumerate(pieces)}, []))
+        letters.pre_tokenizer, letters.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        template = "{% for message in messages %}{{ message.content }}{% endfor %}"
+        tokenizer = PreTrainedTokenizerFast(
+            tokenizer_object=letters, eos_token=END, pad_token=END, chat_template=template
+        )
+        tokenizer.save_pretrained(folder)
         ids = {"bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
         config = AutoConfig.for_model(**vars(self), **ids, tie_word_embeddings=True, max_position_embeddings=8192)
         torch.manual_seed(0)
@@ -54,8 +62,7 @@ class Workload:
 
     def texts(self, count: int) -> list[str]:
         chance = random.Random(0)
-        ids = (chance.choices(range(1, self.shape.vocab_size), k=self.prompt_tokens) for _ in range(count))
-        return [" ".join(f"w{n}" for n in prompt) for prompt in ids]
+        return ["".join(chance.choices(ascii_letters, k=self.prompt_tokens)) for _ in range(count)]
 
     def on_cpu(self) -> "Workload":
         """The same rows, lengths and heads, on a model thin enough for a CPU."""
@@ -87,8 +94,9 @@ class Lottery(Game):
         return Splits(tuple(Text(str(n), text) for n, text in enumerate(source.splitlines())), (), (), "")
 
     async def play(self, task, table):
-        completion = await table.ask("player", task.text)
-        return Outcome({"player": table.random.random()}, True, {"tokens": len(completion.tokens.completion)})
+        tokens = (await table.ask("player", task.text)).tokens
+        lengths = {"prompt_tokens": len(tokens.prompt), "completion_tokens": len(tokens.completion)}
+        return Outcome({"player": table.random.random()}, True, lengths)
 
 
 def make_trainer(workload: Workload, model: str, quantize=None, **hardware):

@@ -31,4 +31,4 @@ class Letters(Game):
         return Outcome({"writer": reward}, letters >= self.target, {"letters": letters}, {"text": text})
 
     def demonstrations(self, task, random):
-        return [(Prompt(task.id), "HELLO")]
+        return [(Prompt(task.id), "WORD")]

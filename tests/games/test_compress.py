@@ -10,6 +10,7 @@ import sparring
 from sparring.games.compress import Compress
 from sparring.judge.suite import parse_suite
 from sparring.rollout.driver import Driver
+from sparring.rollout.players import Completion
 from sparring.tasks.python import PythonTask
 from sparring.workflows.seating import ModelPlayer, seat_players
 from tests import tiny
@@ -81,6 +82,12 @@ def test_the_entry_function_is_chosen_without_looking_at_results(judge):
     assert not play(judge, "x", f"{right}\n{wrong}")[0].success
 
 
+def test_a_function_defined_twice_is_judged_by_its_last_complete_definition(judge):
+    assert play(judge, "x", f"{WRONG}\n{RIGHT}")[0].success
+    assert not play(judge, "x", f"{RIGHT}\n{WRONG}")[0].success
+    assert play(judge, "x", Completion(f"{RIGHT}\ndef f(x):\n    return x", cut_off=True))[0].success
+
+
 def test_nothing_of_the_task_reaches_the_decoder_and_its_tokens_are_what_is_counted(judge, model):
     """Looks at the very ids that the decoder's sampler is given."""
     seats = {"decoder": replace(Compress.seats["decoder"], model=model, max_tokens=2)}
@@ -89,7 +96,7 @@ def test_nothing_of_the_task_reaches_the_decoder_and_its_tokens_are_what_is_coun
 
     def received(task, message):
         decoder = seat_players(seats, policy, model)["decoder"]
-        inner: ModelPlayer = decoder._player
+        inner: ModelPlayer = decoder.player
         sampler, seen = inner.sampler(), []
         sample = sampler.sample
         sampler.sample = lambda requests, sampling: seen.extend(requests) or sample(requests, sampling)

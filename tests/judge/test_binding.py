@@ -16,6 +16,7 @@ from sparring.judge.suite import parse_suite
         ("def top(x): ...\ndef main(): top(1)\ndef demo(): top(2)\nmain()", "top"),
         ("def answer(): ...\ndef test_answer(): answer()\ndef main(): answer()", "answer"),
         ("def main(x): return helper(x)\ndef helper(x): ...", "main"),
+        ("def top(x): ...\ndef test_top(x, want): assert top(x) == want\ndef main(argv): top(argv)", "top"),
         ("top = lambda x: helper(x)\nhelper = lambda x: x", "top"),
         ("def even(n): return odd(n)\ndef odd(n): return even(n)", "odd"),
         ("def top(x):\n def inner(y): ...", "top"),

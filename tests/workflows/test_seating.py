@@ -5,7 +5,7 @@ import pytest
 from sparring import Prompt, Seat
 from sparring.model.packing import Row
 from sparring.rollout.players import Ask, PromptTooLong, Remembering
-from sparring.workflows.seating import seat_players, with_greedy_policy
+from sparring.workflows.seating import for_evaluation, seat_players
 from tests import tiny
 
 
@@ -55,7 +55,7 @@ def test_a_prompt_past_the_context_is_refused_alone(policy, model):
 def test_evaluation_follows_the_update_and_frozen_seats_do_not(policy, model):
     frozen = Seat("frozen", max_tokens=12, temperature=0)
     seats = {"learning": Seat(max_tokens=12), "frozen": frozen, "sampled": replace(frozen, temperature=1)}
-    players = with_greedy_policy(seat_players(seats, policy, model))
+    players = for_evaluation(seat_players(seats, policy, model))
     assert isinstance(players["frozen"], Remembering)
 
     def answers(seat):

@@ -77,7 +77,7 @@ def test_a_run_folder_holds_settings_logs_and_the_latest_checkpoints(model, tmp_
     assert all(text in err for text in ("step 7/7", "left", "success rate", "step 6, task word", "95% interval"))
 
 
-def test_tied_groups_are_logged_and_move_no_weight(model, tmp_path):
+def test_tied_groups_are_logged_and_give_no_gradient(model, tmp_path):
     run = train(model, tmp_path, "--steps=2", "--seats.writer.temperature=1e-6")
     assert [(row["tied_share"], row["grad_norm"]) for row in read(run, kind="train")] == [(1.0, 0.0)] * 2
 
@@ -85,7 +85,7 @@ def test_tied_groups_are_logged_and_move_no_weight(model, tmp_path):
 def test_a_warm_start_teaches_the_demonstrations(model, tmp_path):
     run = train(model, tmp_path, "--steps=1", "--warm_start.steps=60", "--warm_start.learning_rate=0.01")
     said = {row["shown"]["text"] for row in read(run, "episodes.jsonl", "eval") if row["stage"] == "warm start"}
-    assert said == {"HELLO"}
+    assert said == {"WORD"}
     assert [row["stage"] for row in sparring.evaluate(run)] == ["untrained", "warm start", "step 1"]
 
 
@@ -96,13 +96,50 @@ def test_a_resumed_run_equals_an_unbroken_one(model, tmp_path, flags):
     broken = train(model, tmp_path / "broken", "--steps=3", *flags)
     assert_same_run(sparring.resume(broken, steps=6), whole)
 
-    for lost in ("step-000006", "step-000003 step-000006", "step-000000 step-000003 step-000006"):  # as after a kill
+    for lost in ("step-000006", "step-000003 step-000006"):  # as after a kill
         for name in lost.split():
             shutil.rmtree(broken / "checkpoints" / name, ignore_errors=True)
         (broken / "checkpoints" / "unfinished").mkdir()
         with (broken / "metrics.jsonl").open("a") as log:
             log.write('{"kind": "tra')
         assert_same_run(sparring.resume(broken), whole)
+
+
+def test_a_run_that_stopped_before_its_first_checkpoint_starts_over(model, tmp_path, monkeypatch):
+    whole = train(model, tmp_path / "whole", "--steps=2", "--warm_start.steps=2")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(RunFolder, "commit", lambda *_: signal.raise_signal(signal.SIGINT))
+        train(model, tmp_path / "broken", "--steps=2", "--warm_start.steps=2")
+    assert_same_run(sparring.resume(tmp_path / "broken"), whole)
+
+
+def edit_rank(run):
+    (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("rank: 16", "rank: 8"))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda run: shutil.rmtree(run / "checkpoints"), "checkpoints of .* are gone"),
+        (lambda run: (run / "checkpoints/step-000002/learner.safetensors").write_text("cut"), "learner.safetensors"),
+        (lambda run: (run / "checkpoints/step-000002/state.json").write_text("{"), "state.json is damaged"),
+        (lambda run: (run / "run.json").write_text('{"format": 2}'), "upgrade"),
+        (edit_rank, "other policy settings"),
+    ],
+)
+def test_a_damaged_run_is_named_and_keeps_its_logs(model, tmp_path, damage, message):
+    run = train(model, tmp_path, "--steps=2")
+    metrics = read(run)
+    damage(run)
+    with pytest.raises(UsageError, match=message):
+        sparring.resume(run, steps=3)
+    assert read(run) == metrics
+
+
+def test_a_fine_tuned_checkpoint_is_a_model_to_train_on(model, tmp_path):
+    first = train(model, tmp_path / "first", "--steps=5", "--policy.method=full")
+    second = train(str(first / "checkpoints/step-000005"), tmp_path / "second", "--steps=0")
+    assert read(second, kind="eval")[0]["letters"] == read(first, kind="eval")[-1]["letters"]
 
 
 def test_ctrl_c_saves_the_step_and_a_running_run_cannot_be_resumed(model, tmp_path):

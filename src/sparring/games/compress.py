@@ -1,7 +1,7 @@
 """The compression game: an encoder describes a task in few tokens, and a decoder that sees only those writes it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from random import Random
 from statistics import fmean
@@ -17,8 +17,9 @@ from sparring.tasks.python import PythonTask, load_python_tasks
 from sparring.tasks.splits import Splits
 
 FENCE = "```python\n"
-END_OF_DEFINITIONS = ("```", "\nprint(", "\nassert ", "\nif __name__", "\n# Test", "\n# Example")
-COPIES, WORDS_LEFT_OUT = 3, 0.2  # for each task in a warm start
+END_OF_DEFINITIONS = ("```", "\nprint(", "\nassert ", "\nif __name__", "\n# Test the", "\n# Example usage")
+COPIES = 3  # demonstrations of each task in a warm start
+GAP_OPENS, GAP_GROWS = 0.12, 0.6  # the chance that they leave a word out, after a kept word and after a missing one
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Compress(Game[PythonTask]):
     """Shaping takes up to this much off a failure's reward, so a failure never outranks a pass."""
     encoder_instruction: str = "Describe this Python function in as few words as you can."
     """What the encoder is told, before the task."""
-    decoder_instruction: str = "Write the Python function."
+    decoder_instruction: str = "Write the Python function that the user asks for, without comments."
     """All that the decoder is told, before the message."""
     examples: list[tuple[str, str]] = field(default_factory=list)
     """Worked [message, code] pairs that the decoder is shown, the same for every task."""
@@ -63,7 +64,7 @@ class Compress(Game[PythonTask]):
         code, verdict = "", None
         if tokens:
             answer = await table.ask("decoder", self.decoder_prompt(message))  # the task never reaches this seat
-            code = definitions(extract_code(FENCE + answer.text))
+            code = definitions(extract_code(FENCE + answer.text + ("" if answer.cut_off else "\n```")))
             verdict = await table.check(code, task.tests, bind=True)
 
         passed = verdict is not None and verdict.passed
@@ -102,8 +103,15 @@ class Compress(Game[PythonTask]):
         return Prompt(message, self.decoder_instruction, history, opening=FENCE, stop=END_OF_DEFINITIONS)
 
     def demonstrations(self, task: PythonTask, random: Random) -> list[tuple[Prompt, str]]:
-        """The task itself, with words left out at random. That teaches a way to explore, not which words matter."""
+        """The task itself, with gaps at random. That teaches a way to explore, not which words matter."""
         name, bracket, parameters = task.signature.partition("(")
         words = [*task.description.split(), name, bracket + parameters]
-        copies = (" ".join(word for word in words if random.random() > WORDS_LEFT_OUT) for _ in range(COPIES))
-        return [(self.encoder_prompt(task), copy) for copy in copies]
+        return [(self.encoder_prompt(task), " ".join(with_gaps(words, random))) for _ in range(COPIES)]
+
+
+def with_gaps(words: Iterable[str], random: Random) -> Iterator[str]:
+    missing = True
+    for word in words:
+        missing = random.random() < (GAP_GROWS if missing else GAP_OPENS)
+        if not missing:
+            yield word

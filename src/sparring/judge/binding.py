@@ -13,7 +13,7 @@ _Function = ast.FunctionDef | ast.Lambda
 def find_entry(code: str, entry: str) -> str:
     """`entry` if the program defines it, else the last top-level function that no other function uses.
 
-    Functions without parameters count only if there are no others, and among them `main` and `test...` come last.
+    Functions without parameters count only if there are no others, and demos only after those.
     Without any candidate the answer is `entry`, and running the program reports what is wrong.
     """
     try:
@@ -23,11 +23,8 @@ def find_entry(code: str, entry: str) -> str:
     functions = _functions(module)
     if entry in functions or any(isinstance(node, ast.ClassDef) and node.name == entry for node in module.body):
         return entry
-    candidates = (
-        [name for name, node in functions.items() if _has_parameters(node)]
-        or [name for name in functions if name != "main" and not name.startswith("test")]
-        or list(functions)
-    )
+    proper = [name for name, node in functions.items() if not _is_demo(name, node)]
+    candidates = [name for name in proper if _has_parameters(functions[name])] or proper or list(functions)
     used = {other for name in candidates for other in names_in(functions[name]) if other != name}
     roots = [name for name in candidates if name not in used]
     return (roots or candidates or [entry])[-1]
@@ -44,6 +41,12 @@ def _functions(module: ast.Module) -> dict[str, _Function]:
             case ast.AnnAssign(target=ast.Name(id=name), value=ast.Lambda() as function):
                 functions[name] = function
     return functions
+
+
+def _is_demo(name: str, function: _Function) -> bool:
+    """`main` or `test...`, unless it takes parameters and returns something."""
+    returns = any(isinstance(n, ast.Lambda) or (isinstance(n, ast.Return) and n.value) for n in ast.walk(function))
+    return (name == "main" or name.startswith("test")) and not (returns and _has_parameters(function))
 
 
 def _has_parameters(function: _Function) -> bool:

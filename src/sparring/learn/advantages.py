@@ -1,8 +1,7 @@
 """Advantage estimators: pure functions from rewards to how much better each attempt was than expected."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from math import isclose
+from collections.abc import Sequence
+from math import isclose, sqrt
 from statistics import fmean
 from typing import Literal
 
@@ -14,20 +13,15 @@ def tied(rewards: Sequence[float]) -> bool:
     return isclose(min(rewards), max(rewards), rel_tol=1e-12)
 
 
-def group_relative(
-    rewards: Sequence[float], keys: Sequence[Hashable], scale: Literal["group", "batch", "none"]
-) -> list[float]:
-    """GRPO: each reward against the mean of the comparable attempts, which are those with the same key."""
-    groups = defaultdict(list)
-    for key, reward in zip(keys, rewards, strict=True):
-        groups[key].append(reward)
-    means = {key: fmean(group) for key, group in groups.items() if not tied(group)}
-    centred = [reward - means.get(key, reward) for key, reward in zip(keys, rewards, strict=True)]
-    if scale == "none":
+def group_relative(groups: Sequence[Sequence[float]], scale: Literal["group", "batch", "none"]) -> list[list[float]]:
+    """GRPO: each reward against the mean of its group of comparable attempts."""
+    centred = [[0.0 if tied(group) else reward - fmean(group) for reward in group] for group in groups]
+    if scale == "none" or not groups:
         return centred
-    pools = keys if scale == "group" else [None] * len(keys)
-    squares = defaultdict(list)
-    for pool, advantage in zip(pools, centred, strict=True):
-        squares[pool].append(advantage**2)
-    spreads = {pool: fmean(values) ** 0.5 + EPSILON for pool, values in squares.items()}
-    return [advantage / spreads[pool] for pool, advantage in zip(pools, centred, strict=True)]
+    overall = spread([advantage for group in centred for advantage in group])
+    spreads = [spread(group) if scale == "group" else overall for group in centred]
+    return [[advantage / size for advantage in group] for group, size in zip(centred, spreads, strict=True)]
+
+
+def spread(centred: Sequence[float]) -> float:
+    return sqrt(fmean(advantage**2 for advantage in centred)) + EPSILON

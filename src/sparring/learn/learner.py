@@ -6,11 +6,13 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
+from sparring.errors import require
 from sparring.learn.loss import clipped_loss, kl_estimate
 from sparring.learn.settings import LearnSettings
+from sparring.model.loading import read_tensors
 from sparring.model.logprobs import Chunk, backpropagate, score
 from sparring.model.packing import Row, group_by_prompt
 from sparring.model.policy import Policy
@@ -98,7 +100,8 @@ class Learner:
 
     def _apply(self, learning_rate: float) -> float:
         weights = self.policy.weights.values()
-        norm = torch.nn.utils.clip_grad_norm_(weights, self.settings.max_grad_norm, error_if_nonfinite=True)
+        norm = torch.nn.utils.clip_grad_norm_(weights, self.settings.max_grad_norm)
+        require(norm.isfinite(), "the gradient is not finite; lower the learning rate in config.yaml, and resume")
         self.optimizer.param_groups[0]["lr"] = learning_rate
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -135,8 +138,9 @@ class Learner:
 
     def load(self, folder: Path) -> None:
         self.policy.load(folder)
-        for key, value in load_file(folder / STATE_FILE).items():
+        for key, value in read_tensors(folder / STATE_FILE).items():
             kind, name = key.split("/")
+            require(name in self.policy.weights, f"{folder} was trained with other policy settings")
             weight = self.policy.weights[name]
             if kind == "reference":
                 self.policy.reference[name] = value.to(weight.device, copy=True)

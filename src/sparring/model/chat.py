@@ -14,7 +14,7 @@ SLOT = "\ue000"  # stands for a message while the template is rendered
 
 class Chat:
     def __init__(self, tokenizer: Any, model: Any) -> None:
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         self._frames: dict[tuple[str, ...], list[Ids]] = {}
         # `split_special_tokens` is not enough: models add control tokens, such as <tool_call>, that are not "special".
         spec = json.loads(tokenizer.backend_tokenizer.to_str())
@@ -37,7 +37,7 @@ class Chat:
     def decode(self, ids: Sequence[int]) -> str:
         """The text of a completion, without the stop token that ends it."""
         ids = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
-        return str(self._tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False))
+        return str(self.tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False))
 
     def prompt(self, messages: Sequence[tuple[str, str]], opening: str = "") -> Ids:
         """The ids of (role, text) messages, up to where the model continues the `opening` of its answer."""
@@ -55,7 +55,7 @@ class Chat:
     def _frame(self, roles: tuple[str, ...]) -> list[Ids]:
         """The template's tokens before, between and after messages with these roles."""
         if roles not in self._frames:
-            tokenizer = self._tokenizer
+            tokenizer = self.tokenizer
             if tokenizer.chat_template:
                 slots = [{"role": role, "content": SLOT} for role in roles]
                 text = tokenizer.apply_chat_template(slots, tokenize=False, add_generation_prompt=True)

@@ -1,7 +1,7 @@
 """The two ways to extend a batch token by token: over shared prompts in static buffers, or plainly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Protocol
 
 import torch
@@ -40,9 +40,7 @@ class Capacity:
     prompt_length: int
 
     def covering(self, other: "Capacity") -> "Capacity":
-        return Capacity(
-            max(self.pages, other.pages), max(self.lanes, other.lanes), max(self.prompt_length, other.prompt_length)
-        )
+        return Capacity(*map(max, astuple(self), astuple(other)))
 
 
 class SharedDecoding:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -36,6 +37,12 @@ GPU_BUCKETS = Buckets(sizes_per_doubling=1, length_multiple=256, stride=8)
 CPU_BUCKETS = Buckets(sizes_per_doubling=64, length_multiple=ALIGNMENT, stride=1)
 
 
+@cache
+def capture_stream(device: int) -> torch.cuda.Stream:
+    """Graphs reuse each other's memory only if they were captured on one stream."""
+    return torch.cuda.Stream(device)
+
+
 class Graphs:
     """A step must read and write only buffers that outlive it, and must not depend on host state beyond its shape."""
 
@@ -54,7 +61,7 @@ class Graphs:
 
     def run_and_capture(self, step: Step) -> Step:
         """The warm-up that capturing needs is the real step; capturing itself executes nothing."""
-        stream = torch.cuda.Stream()
+        stream = capture_stream(torch.cuda.current_device())
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             step()

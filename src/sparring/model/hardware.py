@@ -1,11 +1,13 @@
 """Resolves the hardware settings to a device, a precision and batch sizes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from sparring.errors import require
+from sparring.errors import UsageError, require
 from sparring.model.settings import HardwareSettings
 
 ACTIVATION_BYTES = 100  # kept for the backward pass per token, block and hidden unit, in 16 bits; rounded up
@@ -37,10 +39,6 @@ class Hardware:
         return self.device.type == "cuda"
 
     @property
-    def sampling_rows(self) -> int:
-        return self.settings.sampling_rows or (256 if self.gpu else 128)
-
-    @property
     def logits_per_chunk(self) -> int:
         return 2**27 if self.gpu else 2**23
 
@@ -59,3 +57,14 @@ class Hardware:
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.gpu else f"CPU, {torch.get_num_threads()} threads"
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UsageError(
+            "the GPU is out of memory; lower hardware.micro_batch_tokens and hardware.sampling_rows "
+            "(in config.yaml, for a run that has begun), or choose smaller models"
+        ) from error

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from sparring.errors import UsageError, require
@@ -20,7 +23,7 @@ from sparring.model.sampler import Sampler
 def explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         raise UsageError(
             f"cannot load the model {name!r}; give a model id on huggingface.co or a folder that holds one "
             f"(a gated model needs HF_TOKEN). The cause: {str(error).strip().splitlines()[0]}"
@@ -42,9 +45,18 @@ def load_model(name: str, device: torch.device, dtype: torch.dtype, quantize: st
     return model.requires_grad_(False)
 
 
+def read_tensors(file: Path) -> dict[str, torch.Tensor]:
+    try:
+        return load_file(file)
+    except (OSError, SafetensorError) as error:
+        raise UsageError(f"cannot read {file} ({error}); move that checkpoint away to use the one before it") from error
+
+
 def load_chat(name: str, model: Any) -> Chat:
     with explained(name):
-        return Chat(AutoTokenizer.from_pretrained(name), model)
+        chat = Chat(AutoTokenizer.from_pretrained(name), model)
+    require(chat.encode("a"), f"{name} has no tokenizer files")  # transformers then makes an empty tokenizer
+    return chat
 
 
 def load_frozen(name: str, hardware: Hardware) -> tuple[Sampler, Chat]:

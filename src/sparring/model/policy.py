@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from sparring.errors import require
 from sparring.model.hardware import Hardware
-from sparring.model.loading import load_chat, load_model
+from sparring.model.loading import load_chat, load_model, read_tensors
 from sparring.model.network import Network
 from sparring.model.prepacked import PrepackedLinear, prepack
 from sparring.model.sampler import Sampler
@@ -100,10 +99,17 @@ class Policy:
             self._peft.save_pretrained(str(folder), save_embedding_layers=False)
         else:
             self.network.model.save_pretrained(folder)
+            self.chat.tokenizer.save_pretrained(folder)
 
     def load(self, folder: Path) -> None:
         if self._peft:
-            set_peft_model_state_dict(self._peft, load_file(folder / "adapter_model.safetensors"))
+            adapter = read_tensors(folder / "adapter_model.safetensors")
+            own = get_peft_model_state_dict(self._peft, save_embedding_layers=False)
+            require(
+                {name: w.shape for name, w in adapter.items()} == {name: w.shape for name, w in own.items()},
+                f"the adapter in {folder} was trained with another model or other policy settings",
+            )
+            set_peft_model_state_dict(self._peft, adapter)
         else:
             self.network.model.load_state_dict(load_model(str(folder), torch.device("cpu"), torch.float32).state_dict())
         self.changed()

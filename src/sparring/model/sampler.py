@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 import torch
 
@@ -53,9 +54,10 @@ class Sampler:
 
     def _batches(self, requests: Sequence[Request]) -> Iterator[list[list[int]]]:
         """Each batch is a list of pages, and each page a list of requests with one prompt."""
-        limit = self.network.hardware.sampling_rows
+        limit = self.network.hardware.settings.sampling_rows
         groups = group_by_prompt([request.prompt for request in requests])
-        lanes = min(MAX_LANES, limit, max(map(len, groups.values()), default=1))
+        usual = median_low([len(group) for group in groups.values()] or [1])  # one odd group must not widen all pages
+        lanes = min(MAX_LANES, limit, usual)
         pages = [
             groups[prompt][start : start + lanes]
             for prompt in sorted(groups, key=len)

@@ -17,8 +17,8 @@ class HardwareSettings:
     """Precision of frozen weights and of arithmetic. Trained weights are always fp32."""
     micro_batch_tokens: int | None = None
     """Tokens in one forward pass. By default it follows from the device and the model."""
-    sampling_rows: int | None = None
-    """Completions sampled at once. By default 128 on a CPU and 256 on a GPU."""
+    sampling_rows: int = 128
+    """Completions sampled at once."""
     cuda_graphs: bool = True
     """Replay the decode step as a CUDA graph on a GPU."""
     fast_path: bool = True
@@ -27,7 +27,7 @@ class HardwareSettings:
     def __post_init__(self) -> None:
         require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device), "device must be auto, cpu, cuda or cuda:N")
         require(self.micro_batch_tokens is None or self.micro_batch_tokens > 0, "micro_batch_tokens must be positive")
-        require(self.sampling_rows is None or self.sampling_rows > 0, "sampling_rows must be positive")
+        require(self.sampling_rows > 0, "sampling_rows must be positive")
 
 
 @dataclass(frozen=True)

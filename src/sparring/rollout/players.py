@@ -102,7 +102,7 @@ class Remembering:
     """Wraps a player whose answer depends on the prompt alone, and asks it each prompt once."""
 
     def __init__(self, player: Player) -> None:
-        self._player = player
+        self.player = player
         self.likelihood = player.likelihood
         self.count_tokens = player.count_tokens
         self.answers: OrderedDict[str, Completion] = OrderedDict()
@@ -111,7 +111,7 @@ class Remembering:
     def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
         keys = [sha256(ascii(astuple(ask.prompt)).encode()).hexdigest()[:32] for ask in asks]
         new = {key: ask for key, ask in zip(keys, asks, strict=True) if key not in self.answers}
-        fresh = dict(zip(new, self._player.answer(list(new.values())), strict=True))
+        fresh = dict(zip(new, self.player.answer(list(new.values())), strict=True))
         replies = [fresh[key] if key in fresh else self.answers[key] for key in keys]
         for key, reply in zip(keys, replies, strict=True):
             if isinstance(reply, Completion):

@@ -77,7 +77,7 @@ class RunFolder:
     def commit(self, step: int, state: Mapping[str, Any], write: Callable[[Path], None]) -> None:
         """Saves a checkpoint whole or not at all, with the point that the logs have reached."""
         draft = self._cleared_scratch()
-        draft.mkdir()
+        draft.mkdir(parents=True)
         write(draft)
         logs = [self.path / log for log in (METRICS, EPISODES) if (self.path / log).exists()]
         sizes = {log.name: log.stat().st_size for log in logs}
@@ -90,19 +90,26 @@ class RunFolder:
     def discard(self, checkpoint: Path) -> None:
         shutil.rmtree(checkpoint.rename(self._cleared_scratch()))  # a half-deleted one must not look like a checkpoint
 
-    def rewind(self, checkpoint: Path | None) -> dict[str, Any]:
-        """Returns the checkpoint's state, and drops the log rows of later steps, which are about to be played again."""
-        state = read_json(checkpoint / "state.json") if checkpoint else {}
-        sizes = state.pop("log_bytes", {})
+    def rewind(self, checkpoint: Path | None) -> None:
+        """Drops the log rows that came after the checkpoint, as those steps are about to be played again."""
+        sizes = read_state(checkpoint)["log_bytes"] if checkpoint else {}
+        metrics = self.path / METRICS
+        require(  # step 0 is saved before the first step, so no crash leaves a run like this
+            checkpoint or not metrics.exists() or b'"kind": "train"' not in metrics.read_bytes(),
+            f"the checkpoints of {self.path} are gone, so it cannot go on; start a new run with --config {self.config}",
+        )
         for log in (self.path / METRICS, self.path / EPISODES):
             if log.exists() and log.stat().st_size > sizes.get(log.name, 0):
                 os.truncate(log, sizes.get(log.name, 0))
-        return state
 
     def _cleared_scratch(self) -> Path:
         scratch = self.path / "checkpoints" / "unfinished"
         shutil.rmtree(scratch, ignore_errors=True)
         return scratch
+
+
+def read_state(checkpoint: Path) -> dict[str, Any]:
+    return read_json(checkpoint / "state.json")
 
 
 def read_json(path: Path) -> dict[str, Any]:

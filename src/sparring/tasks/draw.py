@@ -5,7 +5,7 @@ from random import Random
 from typing import TypeVar
 
 T = TypeVar("T")
-DECAY = 0.4
+DECAY = 0.2
 
 
 class Draw:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sparring.judge.python import Judge
+from sparring.model.hardware import memory_advice
 from sparring.rollout.game import Task
 from sparring.runs.folder import RunFolder
 from sparring.sandbox import Sandbox
@@ -26,7 +27,7 @@ def evaluate(experiment: Experiment, folder: RunFolder, split: str, tasks: Seque
 
     rows = []
     scores: dict[str, Scores] = {}
-    with Sandbox(experiment.settings.sandbox) as sandbox:
+    with Sandbox(experiment.settings.sandbox) as sandbox, memory_advice():
         trainer = Trainer(experiment, (), Judge(sandbox))
         for stage, checkpoint in stages.items():
             display.say(f"Playing {len(tasks)} {split} tasks: {stage}")

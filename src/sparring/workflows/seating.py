@@ -79,10 +79,12 @@ def seat_players(seats: Mapping[str, Seat], policy: Policy, base_model: str) -> 
     return {name: player(seat) for name, seat in seats.items()}
 
 
-def with_greedy_policy(players: Mapping[str, Player]) -> dict[str, Player]:
-    return {
-        name: replace(player, sampling=replace(player.sampling, temperature=0))
-        if isinstance(player, ModelPlayer) and player.learns
-        else player
-        for name, player in players.items()
-    }
+def for_evaluation(players: Mapping[str, Player]) -> dict[str, Player]:
+    """The policy turns greedy and memories start empty, so evaluation and training leave no trace in each other."""
+
+    def adapted(player: Player) -> Player:
+        if isinstance(player, ModelPlayer) and player.learns:
+            return replace(player, sampling=replace(player.sampling, temperature=0))
+        return Remembering(player.player) if isinstance(player, Remembering) else player
+
+    return {name: adapted(player) for name, player in players.items()}

@@ -76,7 +76,7 @@ class ShowSettings:
 
 @dataclass(frozen=True)
 class CheckpointSettings:
-    """Checkpoints. There is always one at step 0, at the last step and on an interrupt."""
+    """Checkpoints. There is always one at step 0, at the last step, and after a step that was interrupted."""
 
     every: int = 25
     """Steps between checkpoints."""

@@ -11,9 +11,10 @@ from typing import Any
 
 from sparring.errors import require
 from sparring.judge.python import Judge
+from sparring.model.hardware import memory_advice
 from sparring.rollout.driver import Rollout
 from sparring.rollout.game import Task
-from sparring.runs.folder import EPISODES, METRICS, RunFolder
+from sparring.runs.folder import EPISODES, METRICS, RunFolder, read_state
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
@@ -27,7 +28,7 @@ UNTRAINED, WARM_START = "untrained", "warm start"
 def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new: bool) -> None:
     settings = experiment.settings
     tasks, validation = splits.select("train"), splits.select("validation")[: settings.eval.limit]
-    with Sandbox(settings.sandbox) as sandbox:
+    with Sandbox(settings.sandbox) as sandbox, memory_advice():
         trainer = Trainer(experiment, tasks, Judge(sandbox))
         if new:  # only now, so that a mistake in a model's name leaves nothing behind
             folder.create(experiment.to_yaml(), {"game": experiment.name, "tasks_sha256": splits.sha256})
@@ -72,8 +73,8 @@ class Loop:
     def _restore(self) -> int:
         """Returns the step that the run has reached, after taking it to step 0 if it has no checkpoint."""
         step, checkpoint = max(self.folder.checkpoints().items(), default=(0, None))
-        state = self.folder.rewind(checkpoint)
         if checkpoint:
+            state = read_state(checkpoint)
             self.trainer.learner.load(checkpoint)
             self.trainer.restore(state["trainer"])
             self.baselines = state["baselines"]
@@ -81,7 +82,8 @@ class Loop:
                 self.trainer.policy.reference or not self.trainer.settings.learn.beta,
                 "learn.beta cannot be turned on in a run that began without it, as it kept no reference",
             )
-        else:
+        self.folder.rewind(checkpoint)
+        if not checkpoint:
             self._begin()
         return step
 

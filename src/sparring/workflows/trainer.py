@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from random import Random
 from time import perf_counter
 from typing import Any
@@ -18,7 +19,7 @@ from sparring.rollout.game import Task
 from sparring.rollout.players import Completion, Remembering
 from sparring.tasks.draw import Draw
 from sparring.workflows.scores import summarise
-from sparring.workflows.seating import seat_players, with_greedy_policy
+from sparring.workflows.seating import for_evaluation, seat_players
 from sparring.workflows.settings import Experiment
 
 
@@ -32,7 +33,6 @@ class Trainer:
         self.draw = Draw(settings.rollout.idle_weight)
         players = seat_players(experiment.seats, self.policy, settings.model)
         self._driver = Driver(self.game, players, judge)
-        self._greedy_driver = Driver(self.game, with_greedy_policy(players), judge)
         self._memories = {seat: player for seat, player in players.items() if isinstance(player, Remembering)}
 
     def step(self, step: int) -> tuple[dict[str, float], Rollout]:
@@ -48,21 +48,21 @@ class Trainer:
 
     def _credit(self, episodes: Sequence[Episode], tasks: Sequence[Task]) -> tuple[list[Trajectory], float]:
         """Compares each seat's attempts at each task. All of a seat's turns in an episode share its advantage."""
-        attempts = [(episode, seat) for episode in episodes for seat in episode.policy_seats]
-        keys = [(episode.task.id, seat) for episode, seat in attempts]
-        rewards = [episode.outcome.rewards[seat] for episode, seat in attempts]
-        advantages = group_relative(rewards, keys, self.settings.learn.scale_rewards)
+        groups = defaultdict(list)
+        for episode in episodes:
+            for seat in episode.policy_seats:
+                groups[episode.task.id, seat].append(episode)
+        rewards = {key: [episode.outcome.rewards[key[1]] for episode in group] for key, group in groups.items()}
+        advantages = group_relative(list(rewards.values()), self.settings.learn.scale_rewards)
         batch = [
             Trajectory(Row(tokens.prompt, tokens.completion), tokens.logprobs, tokens.temperature, advantage)
-            for (episode, seat), advantage in zip(attempts, advantages, strict=True)
+            for ((_, seat), group), group_advantages in zip(groups.items(), advantages, strict=True)
+            for episode, advantage in zip(group, group_advantages, strict=True)
             for turn in episode.turns
             if turn.seat == seat and (tokens := turn.completion.tokens)
         ]
 
-        groups = defaultdict(list)
-        for key, reward in zip(keys, rewards, strict=True):
-            groups[key].append(reward)
-        contested = [task_id for (task_id, _), group in groups.items() if not tied(group)]
+        contested = [task_id for (task_id, _), group in rewards.items() if not tied(group)]
         solved = {episode.task.id for episode in episodes if episode.outcome.success}
         for task in tasks:  # shaping unties failures, so a success is asked for too
             self.draw.record(task.id, signal=task.id in contested and task.id in solved)
@@ -81,7 +81,8 @@ class Trainer:
         return self.learner.imitate(rows, settings.learning_rate * (1 - (step - 1) / settings.steps))
 
     def evaluate(self, tasks: Sequence[Task]) -> Rollout:
-        return self._greedy_driver.play(tasks, 1, f"{self.settings.seed}/eval", learning=False)
+        driver = replace(self._driver, players=for_evaluation(self._driver.players))
+        return driver.play(tasks, 1, f"{self.settings.seed}/eval", learning=False)
 
     def state(self) -> dict[str, Any]:
         """As JSON data. In bf16 an answer can depend on its batch, so an exact resume needs the remembered ones."""
