@@ -1,7 +1,9 @@
+# MBPP with small models: about an hour on two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 tasks: mbpp
-steps: 60
+steps: 160
 game:
+  # Asked for more, this decoder spends its tokens on docstrings and passes no more tasks.
   decoder_instruction: Write a one-line Python function for the user's task.
 seats:
   encoder:
@@ -10,11 +12,12 @@ seats:
     model: HuggingFaceTB/SmolLM2-360M-Instruct
     max_tokens: 72
 warm_start:
-  steps: 30
-  tasks: 8
-rollout:
+  steps: 40
   tasks: 8
 learn:
   learning_rate: 2e-4
+  schedule: linear
+  beta: 0.03 # keeps the warm start's variety; without it a group's attempts soon all say the same
+  minibatches: 2
 eval:
-  every: 15
+  every: 20
