@@ -66,7 +66,7 @@ def test_a_settings_file_saved_on_windows_reads_the_same(monkeypatch, tmp_path, 
 def test_paths_are_stored_so_that_they_work_from_anywhere(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tasks.jsonl").touch()
-    (tmp_path / "mbpp").mkdir()
+    (tmp_path / "mbpp").touch()
     assert configure(monkeypatch, "compress", "--tasks", "tasks.jsonl").settings.tasks == str(tmp_path / "tasks.jsonl")
     assert configure(monkeypatch, "compress", "--tasks", "mbpp").settings.tasks == "mbpp"
 

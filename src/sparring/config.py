@@ -122,10 +122,10 @@ class Strict(yaml.SafeLoader):
 
 
 def located(name: str) -> str:
-    """A path made absolute, or a name left as it is. A bare word is a name, even if a folder here is called so."""
+    """A path made absolute, or a name left as it is. A bare word is a name, unless it is a model's folder."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-    is_path = os.path.isfile(path) or os.path.isfile(path / "config.json") or (os.sep in name and os.path.isdir(path))  # noqa: PTH112, PTH113
-    return str(path.absolute()) if is_path else name
+    proof = path if os.sep in name or "." in name else path / "config.json"
+    return str(path.absolute()) if os.path.lexists(proof) else name
 
 
 @contextmanager

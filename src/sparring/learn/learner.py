@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from sparring.errors import require
+from sparring.learn.distributed import Ranks
 from sparring.learn.loss import clipped_loss, kl_estimate
 from sparring.learn.settings import LearnSettings
 from sparring.model.loading import read_tensors
@@ -31,8 +32,9 @@ class Trajectory:
 
 
 class Learner:
-    def __init__(self, policy: Policy, settings: LearnSettings) -> None:
+    def __init__(self, policy: Policy, settings: LearnSettings, ranks: Ranks | None = None) -> None:
         self.policy = policy
+        self.ranks = ranks or Ranks()
         self.settings = settings
         self.optimizer = torch.optim.AdamW(policy.weights.values(), weight_decay=settings.weight_decay, fused=True)
 
@@ -58,7 +60,7 @@ class Learner:
 
     def accumulate(self, batch: Sequence[Trajectory]) -> dict[str, float]:
         """Adds the gradient of the loss, a mean over all of the batch's tokens however they are split up."""
-        tokens = sum(len(trajectory.logprobs) for trajectory in batch)
+        tokens = self._count_tokens([trajectory.row for trajectory in batch])
         if not (self.settings.beta or self.settings.entropy_bonus):
             # Such rows add nothing. One stays, if all are such, so that the gap is still measured.
             batch = [trajectory for trajectory in batch if trajectory.advantage] or batch[:1]
@@ -91,15 +93,19 @@ class Learner:
     def imitate(self, rows: Sequence[Row], learning_rate: float) -> dict[str, float]:
         """One supervised update toward the rows' completions."""
         network = self.policy.network
-        tokens = sum(len(row.completion) for row in rows)
+        tokens = self._count_tokens(rows)
         losses = [
             backpropagate(network, [rows[index] for index in indices], 1.0, lambda chunk: -chunk.logprobs / tokens)
             for indices in network.micro_batches(rows)
         ]
         return {"loss": torch.cat(losses).sum().item(), "grad_norm": self._apply(learning_rate)}
 
+    def _count_tokens(self, rows: Sequence[Row]) -> int:
+        return self.ranks.total(sum(len(row.completion) for row in rows), self.policy.network.hardware.device)
+
     def _apply(self, learning_rate: float) -> float:
         weights = self.policy.weights.values()
+        self.ranks.sum_gradients(weights)
         norm = torch.nn.utils.clip_grad_norm_(weights, self.settings.max_grad_norm)
         require(norm.isfinite(), "the gradient is not finite; lower the learning rate in config.yaml, and resume")
         self.optimizer.param_groups[0]["lr"] = learning_rate
