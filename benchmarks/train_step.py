@@ -26,7 +26,7 @@ from workloads import ALPHA, LEARNING_RATE, RANK, WORKLOADS, make_trainer
 from sparring.api import prepare_torch
 
 TRL_SETTINGS = {  # rows in a micro-batch, and whether to generate by continuous batching
-    "cpu": [(2, False), (4, False), (8, False), (4, True)],
+    "cpu": [(2, False), (4, False), (8, False), (16, False), (32, False), (4, True)],
     "cuda": [(8, False), (64, False), (8, True), (32, True), (64, True)],
 }
 
