@@ -137,7 +137,7 @@ def test_help_and_mistakes_need_no_torch():
 
 
 def test_eval_prints_only_json_on_standard_output(model, tmp_path, capsys):
-    assert main(["train", f"{toy.__file__}:Letters", "--model", model, "--steps", "1", "--out", str(tmp_path)]) == 0
+    assert main(["train", f"{toy.__file__}:Digits", "--model", model, "--steps", "1", "--out", str(tmp_path)]) == 0
     assert main(["eval", str(tmp_path), "--limit", "3", "--json"]) == 0
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [(row["stage"], row["episodes"]) for row in rows] == [("untrained", 3), ("step 1", 3)]

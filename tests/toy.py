@@ -12,8 +12,8 @@ class Word:
 
 
 @dataclass(frozen=True)
-class Letters(Game):
-    """Write as many capital letters as you can. A frozen echo replies, and counts a little."""
+class Digits(Game):
+    """Write as many digits as you can. A frozen echo replies, and counts a little."""
 
     target: int = 2
 
@@ -26,9 +26,9 @@ class Letters(Game):
     async def play(self, task, table):
         text = (await table.ask("writer", task.id)).text
         reply = (await table.ask("echo", text[:1])).text
-        letters = sum("A" <= char <= "Z" for char in text)
-        reward = letters + len(reply) / 100
-        return Outcome({"writer": reward}, letters >= self.target, {"letters": letters}, {"text": text})
+        digits = sum("0" <= char <= "9" for char in text)
+        reward = digits + len(reply) / 100
+        return Outcome({"writer": reward}, digits >= self.target, {"digits": digits}, {"text": text})
 
     def demonstrations(self, task, random):
-        return [(Prompt(task.id), "WORD")]
+        return [(Prompt(task.id), "2468")]

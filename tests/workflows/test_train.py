@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from statistics import fmean
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from sparring import UsageError
 from sparring.runs.folder import RunFolder
 from tests import toy
 
-GAME = f"{toy.__file__}:Letters"
+GAME = f"{toy.__file__}:Digits"
 QUICK = ["--rollout.tasks=4", "--learn.learning_rate=0.01", "--hardware.device=cpu", "--hardware.precision=fp32"]
 
 
@@ -50,7 +51,7 @@ def assert_same_run(run, other):
     ],
 )
 def test_a_tiny_models_reward_rises(model, tmp_path, flags):
-    run = train(model, tmp_path, "--steps=40", *flags)
+    run = train(model, tmp_path, "--steps=40", "--learn.learning_rate=0.004", "--seats.writer.temperature=0.7", *flags)
     rewards = [row["reward"] for row in read(run, kind="train")]
     assert fmean(rewards[:3]) < 1.5 and fmean(rewards[-3:]) > 4
     before, after = sparring.evaluate(run, split="test")
@@ -67,7 +68,7 @@ def test_a_run_folder_holds_settings_logs_and_the_latest_checkpoints(model, tmp_
     assert json.loads((run / "run.json").read_text())["format"] == 1
     rows = read(run, kind="train")
     assert [row["step"] for row in rows] == [1, 2, 3, 4, 5, 6, 7]
-    names = "reward success_rate loss entropy grad_norm learning_rate logprob_gap seconds tied_share letters"
+    names = "reward success_rate loss entropy grad_norm learning_rate logprob_gap seconds tied_share digits"
     assert all(isinstance(row[name], float) for row in rows for name in names.split())
     assert [row["step"] for row in read(run, kind="eval")] == [0, 3, 6, 7]
     assert [row["step"] for row in read(run, "episodes.jsonl", "train")] == [2] * 32 + [4] * 32 + [6] * 32
@@ -85,7 +86,7 @@ def test_tied_groups_are_logged_and_give_no_gradient(model, tmp_path):
 def test_a_warm_start_teaches_the_demonstrations(model, tmp_path):
     run = train(model, tmp_path, "--steps=1", "--warm_start.steps=60", "--warm_start.learning_rate=0.01")
     said = {row["shown"]["text"] for row in read(run, "episodes.jsonl", "eval") if row["stage"] == "warm start"}
-    assert said == {"WORD"}
+    assert said == {"2468"}
     assert [row["stage"] for row in sparring.evaluate(run)] == ["untrained", "warm start", "step 1"]
 
 
@@ -108,7 +109,7 @@ def test_a_resumed_run_equals_an_unbroken_one(model, tmp_path, flags):
 def test_a_run_that_stopped_before_its_first_checkpoint_starts_over(model, tmp_path, monkeypatch):
     whole = train(model, tmp_path / "whole", "--steps=2", "--warm_start.steps=2")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(RunFolder, "commit", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(RunFolder, "commit", Mock(side_effect=KeyboardInterrupt))
         train(model, tmp_path / "broken", "--steps=2", "--warm_start.steps=2")
     assert_same_run(sparring.resume(tmp_path / "broken"), whole)
 
@@ -139,7 +140,7 @@ def test_a_damaged_run_is_named_and_keeps_its_logs(model, tmp_path, damage, mess
 def test_a_fine_tuned_checkpoint_is_a_model_to_train_on(model, tmp_path):
     first = train(model, tmp_path / "first", "--steps=5", "--policy.method=full")
     second = train(str(first / "checkpoints/step-000005"), tmp_path / "second", "--steps=0")
-    assert read(second, kind="eval")[0]["letters"] == read(first, kind="eval")[-1]["letters"]
+    assert read(second, kind="eval")[0]["digits"] == read(first, kind="eval")[-1]["digits"]
 
 
 def test_ctrl_c_saves_the_step_and_a_running_run_cannot_be_resumed(model, tmp_path):

@@ -24,6 +24,8 @@ class Network:
         self.micro_batch_tokens = hardware.micro_batch_tokens(self.config)
         self.chunk_tokens = max(1, hardware.logits_per_chunk // self.config.vocab_size)
         self.fast = False
+        if getattr(self.config, "attn_logit_softcapping", None):
+            model.set_attn_implementation("eager")  # in some releases, the default attention ignores the cap
         obstacle = known_obstacle(self.config) if hardware.settings.fast_path else "hardware.fast_path is off"
         if obstacle := obstacle or self._try_fast_path():
             log.warning("%s takes the plain, slower path: %s.", model.name_or_path, obstacle)
