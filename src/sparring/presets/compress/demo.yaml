@@ -1,7 +1,7 @@
 # Built-in tasks with small models: a few minutes on two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 tasks: starter
-steps: 48
+steps: 28
 game:
   decoder_instruction: Write a one-line Python function for the user's task.
 seats:
@@ -16,14 +16,15 @@ warm_start:
 rollout:
   tasks: 5
 learn:
-  learning_rate: 4e-4
+  learning_rate: 3e-4
+  beta: 0.03 # without it, a run this fast can collapse to one-word messages
   scale_rewards: batch
   minibatches: 2
 eval:
-  every: 16
+  every: 14
   limit: 40
 show:
-  every: 8
+  every: 7
   count: 1
 hardware:
   micro_batch_tokens: 768
