@@ -1,6 +1,8 @@
 """What a caller gives the sandbox and what it gets back."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from sparring.errors import require
 from sparring.sandbox.protocol import Ending
@@ -66,3 +68,8 @@ class Result:
     """Standard output and standard error together."""
     error: str
     cpu_seconds: float
+
+
+T = TypeVar("T")
+Plan = Generator[Job, Result, T]
+"""Jobs that depend on each other's results, as a generator: `result = yield Job(...)`, and at last `return`."""

@@ -5,15 +5,20 @@ import platform
 import selectors
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Sequence
-from typing import Self
+from collections import Counter
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self, TypeVar
 
 from sparring.sandbox import landlock, linux
-from sparring.sandbox.jobs import Job, Result, SandboxError, SandboxSettings
+from sparring.sandbox.jobs import Job, Plan, Result, SandboxError, SandboxSettings
 from sparring.sandbox.protocol import Request
 from sparring.sandbox.selftest import self_test
 from sparring.sandbox.worker import Worker
+
+T = TypeVar("T")
+Item = TypeVar("Item", bound=Hashable)
 
 ATTEMPTS = 3
 """A job that meets a fault runs again on a fresh server; the last fault is raised."""
@@ -24,6 +29,14 @@ MAX_DEFAULT_WORKERS = 64
 def wall_seconds(cpu_seconds: float) -> float:
     """The backstop for a program that blocks. It is generous, so that a busy machine changes no result."""
     return 2 + 20 * cpu_seconds
+
+
+@dataclass(frozen=True)
+class _Step(Generic[T]):
+    number: int
+    plan: Plan[T]
+    request: Request
+    faults: int = 0
 
 
 class Sandbox:
@@ -41,7 +54,7 @@ class Sandbox:
         self._idle: list[Worker] = []
         self._owner = os.getpid()
         self._tested = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
         self.run([])  # fail now if confinement does not hold
@@ -52,59 +65,92 @@ class Sandbox:
 
     def run(self, jobs: Sequence[Job]) -> list[Result]:
         """One result per job, in order. Raises `SandboxError` if the sandbox itself fails."""
-        with self._lock:
-            if self._owner != os.getpid():  # forked: sharing the parent's servers would mix up results
-                self._owner, self._idle = os.getpid(), []
-            try:
-                if not self._tested:
-                    self_test(self._dispatch, self.settings)
-                    self._tested = True
-                return self._dispatch(jobs)
-            except SandboxError:
-                self._stop_idle()
-                raise
-            except OSError as error:
-                self._stop_idle()
-                raise SandboxError(f"The sandbox could not start a job: {error}") from error
+        return list(self._tested_dispatch(map(_alone, jobs)))
+
+    def map(self, plan: Callable[[Item], Plan[T]], items: Sequence[Item]) -> Iterator[T]:
+        """Carry out `plan(item)` for all items side by side, once for equal ones, and yield the outcomes in order."""
+        numbers: dict[Item, int] = {}
+        order = [numbers.setdefault(item, len(numbers)) for item in items]
+        uses = Counter(order)
+        kept: dict[int, T] = {}
+        with closing(self._tested_dispatch(map(plan, numbers))) as outcomes:
+            for number in order:
+                if number not in kept:
+                    kept[number] = next(outcomes)
+                uses[number] -= 1
+                yield kept[number] if uses[number] else kept.pop(number)
 
     def close(self) -> None:
-        with self._lock:
+        with self._turn():
             self._stop_idle()
+
+    def _turn(self) -> AbstractContextManager[object]:
+        if self._owner != os.getpid():  # forked: sharing the parent's servers would mix up results
+            self._owner, self._idle, self._lock = os.getpid(), [], threading.RLock()
+        return self._lock
 
     def _stop_idle(self) -> None:
         while self._idle:
             self._idle.pop().close()
 
-    def _dispatch(self, jobs: Sequence[Job]) -> list[Result]:
-        """Hand each job to whichever worker is free first."""
-        waiting = deque(range(len(jobs)))
-        busy: dict[Worker, int] = {}
-        faults: Counter[int] = Counter()
-        results: dict[int, Result] = {}
+    def _tested_dispatch(self, plans: Iterator[Plan[T]]) -> Generator[T, None, None]:
+        with self._turn():
+            try:
+                if not self._tested:
+                    self_test(lambda jobs: list(self._dispatch(map(_alone, jobs))), self.settings)
+                    self._tested = True
+                yield from self._dispatch(plans)
+            except SandboxError:
+                self._stop_idle()
+                raise
+
+    def _dispatch(self, plans: Iterator[Plan[T]]) -> Iterator[T]:
+        """A worker that comes free goes on with its plan, or begins the next. No plan waits for another."""
+        unstarted = enumerate(plans)
+        busy: dict[Worker, _Step[T]] = {}
+        outcomes: dict[int, T] = {}
+        due = 0
+
+        def start(step: _Step[T]) -> None:
+            try:
+                worker = self._idle.pop() if self._idle and not step.faults else Worker(landlock=self.landlock)
+                busy[worker] = step
+                worker.submit(step.request)
+            except OSError as error:
+                raise SandboxError(f"The sandbox could not start a job: {error}") from error
+
+        def advance(number: int, plan: Plan[T], result: Any) -> None:
+            try:
+                start(_Step(number, plan, self._request(plan.send(result))))
+            except StopIteration as end:
+                outcomes[number] = end.value
+
         try:
-            while waiting or busy:
-                while waiting and len(busy) < self.workers:
-                    index = waiting.popleft()
-                    reuse = self._idle and not faults[index]
-                    worker = self._idle.pop() if reuse else Worker(landlock=self.landlock)
-                    busy[worker] = index
-                    worker.submit(self._request(jobs[index]))
+            while True:
+                while len(busy) < self.workers and (following := next(unstarted, None)):
+                    advance(*following, None)
+                while due in outcomes:
+                    yield outcomes.pop(due)
+                    due += 1
+                if not busy:
+                    return
                 for worker in _wait(list(busy)):
-                    index = busy[worker]
+                    step = busy[worker]
                     try:
-                        results[index] = worker.collect()
-                        self._idle.append(worker)
+                        result = worker.collect()
                     except SandboxError as fault:
-                        worker.close()
-                        faults[index] += 1
-                        if faults[index] == ATTEMPTS:
+                        if step.faults + 1 == ATTEMPTS:
                             raise SandboxError(f"The sandbox failed {ATTEMPTS} times on one job: {fault}") from None
-                        waiting.appendleft(index)
-                    del busy[worker]
+                        del busy[worker]
+                        worker.close()
+                        start(replace(step, faults=step.faults + 1))
+                    else:
+                        del busy[worker]
+                        self._idle.append(worker)
+                        advance(step.number, step.plan, result)
         finally:
             for worker in busy:  # interrupted: a later batch must not get these jobs' results
                 worker.close()
-        return [results[index] for index in range(len(jobs))]
 
     def _request(self, job: Job) -> Request:
         cpu_seconds = float(job.cpu_seconds or self.settings.cpu_seconds)
@@ -119,6 +165,10 @@ class Sandbox:
             self.settings.memory_mb << 20,
             self.settings.output_kb << 10,
         )
+
+
+def _alone(job: Job) -> Plan[Result]:
+    return (yield job)
 
 
 def _wait(workers: list[Worker]) -> list[Worker]:
