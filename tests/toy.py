@@ -1,4 +1,4 @@
-"""A game that a tiny model can learn in seconds, written against the public API."""
+"""Games that a tiny model can learn in seconds, written against the public API."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -32,3 +32,22 @@ class Digits(Game):
 
     def demonstrations(self, task, random):
         return [(Prompt(task.id), "2468")]
+
+
+@dataclass(frozen=True)
+class Duel(Digits):
+    """The policy plays both seats, twice each. One is paid for digits, and the other, less well, for capitals."""
+
+    seats: ClassVar = {"digits": Seat(max_tokens=3), "capitals": Seat(max_tokens=2)}
+    defaults: ClassVar = {"algorithm": "spiral"}
+
+    async def play(self, task, table):
+        said = {"digits": "", "capitals": ""}
+        for turn in range(2):
+            for seat, mark in (("digits", "#"), ("capitals", "ABCDEFGH")):
+                said[seat] += (await table.ask(seat, f"{task.id} {turn} {mark}")).text
+        digits = sum("0" <= char <= "9" for char in said["digits"]) / 6
+        capitals = sum("A" <= char <= "Z" for char in said["capitals"]) / 4
+        return Outcome(
+            {"digits": digits, "capitals": capitals - 1}, digits > 0, {"digits": digits, "capitals": capitals}
+        )

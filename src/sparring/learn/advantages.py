@@ -1,6 +1,6 @@
 """Advantage estimators: pure functions from rewards to how much better each attempt was than expected."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import isclose, sqrt
 from statistics import fmean
 from typing import Literal
@@ -21,6 +21,29 @@ def group_relative(groups: Sequence[Sequence[float]], scale: Literal["group", "b
     overall = spread([advantage for group in centred for advantage in group])
     spreads = [spread(group) if scale == "group" else overall for group in centred]
     return [[advantage / size for advantage in group] for group, size in zip(centred, spreads, strict=True)]
+
+
+def generalised(reward: float, values: Sequence[float], gamma: float, gae_lambda: float) -> list[float]:
+    """PPO: GAE along the tokens of one seat in one episode, given the value before each. The last earns the reward."""
+    advantages = []
+    target, advantage = reward, 0.0
+    for value in reversed(values):
+        advantage = target - value + gamma * gae_lambda * advantage
+        advantages.append(advantage)
+        target = gamma * value
+    return advantages[::-1]
+
+
+def seat_relative(
+    seats: Sequence[str], returns: Sequence[float], baselines: Mapping[str, float], decay: float
+) -> tuple[list[float], dict[str, float]]:
+    """SPIRAL: each return against its seat's moving mean of the returns before it. Also gives the new means."""
+    advantages, moved = [], dict(baselines)
+    for seat, earned in zip(seats, returns, strict=True):
+        baseline = moved.get(seat, 0.0)
+        advantages.append(earned - baseline)
+        moved[seat] = baseline + (1 - decay) * (earned - baseline)
+    return advantages, moved
 
 
 def spread(centred: Sequence[float]) -> float:

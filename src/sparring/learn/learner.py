@@ -1,42 +1,47 @@
 """Updates the policy from a batch of trajectories, and holds the optimiser's state."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from math import isfinite
 from pathlib import Path
 from statistics import fmean
+from typing import TypeVar
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
 from sparring.errors import require
+from sparring.learn.critic import Critic
 from sparring.learn.distributed import Ranks
 from sparring.learn.loss import clipped_loss, kl_estimate
-from sparring.learn.settings import LearnSettings
+from sparring.learn.settings import LearnSettings, PPOSettings
+from sparring.learn.trajectory import Trajectory
 from sparring.model.loading import read_tensors
 from sparring.model.logprobs import Chunk, backpropagate, score
 from sparring.model.packing import Row, group_by_prompt
 from sparring.model.policy import Policy
 
 STATE_FILE = "learner.safetensors"
-
-
-@dataclass(frozen=True)
-class Trajectory:
-    row: Row
-    logprobs: Sequence[float]
-    """What the sampler gave each completion token."""
-    temperature: float
-    advantage: float
-    reference_logprobs: Sequence[float] = ()
+CRITIC = "critic"
+T = TypeVar("T")
 
 
 class Learner:
-    def __init__(self, policy: Policy, settings: LearnSettings, ranks: Ranks | None = None) -> None:
+    def __init__(
+        self, policy: Policy, settings: LearnSettings, ranks: Ranks | None = None, ppo: PPOSettings | None = None
+    ) -> None:
         self.policy = policy
         self.ranks = ranks or Ranks()
         self.settings = settings
         self.optimizer = torch.optim.AdamW(policy.weights.values(), weight_decay=settings.weight_decay, fused=True)
+        self.critic = Critic(policy.network, ppo, self.ranks) if ppo else None
+        self._weights = dict(policy.weights)
+        if self.critic:
+            head, rate = self.critic.head, self.critic.settings.value_learning_rate
+            self._weights.update(head.named_parameters(CRITIC))
+            self.optimizer.add_param_group({"params": list(head.parameters()), "lr": rate, "weight_decay": 0.0})
 
     def begin(self) -> None:
         """Marks the start of reinforcement learning. What a warm start did belongs to the reference."""
@@ -44,41 +49,59 @@ class Learner:
         if self.settings.beta:
             self.policy.fix_reference()
 
-    def update(self, batch: Sequence[Trajectory], step: int) -> dict[str, float]:
-        learning_rate = self.settings.learning_rate_at(step)
-        if self.settings.beta:
+    def update(self, batch: Sequence[Trajectory], step: int, replay: Sequence[Row] = ()) -> dict[str, float]:
+        """All of one step's updates. The completions of the `replay` rows are imitated along the way."""
+        settings = self.settings
+        learning_rate = settings.learning_rate_at(step)
+        metrics = {"learning_rate": learning_rate}
+        if settings.beta:
             batch = self._with_reference(batch)
+        if self.critic:
+            batch, metrics["explained_variance"] = self.critic.estimate(batch)
+        minibatches = self._minibatches(batch)
+        # The same divisor in every update, so that a replayed token weighs the same in whichever it falls.
+        replay_tokens = self._count_tokens(replay) / len(minibatches) if settings.replay_weight else 0
+
         updates = []
-        for minibatch in self._minibatches(batch) * self.settings.epochs:
-            updates.append(self.accumulate(minibatch) | {"grad_norm": self._apply(learning_rate)})
+        for _ in range(settings.epochs):
+            for minibatch, rows in zip(minibatches, divide(replay, len(minibatches)), strict=True):
+                update = self.accumulate(minibatch)
+                if replay_tokens:
+                    term = self._accumulate_imitation(rows, replay_tokens / settings.replay_weight)
+                    update |= {"loss": update["loss"] + term, "replay_loss": term / settings.replay_weight}
+                updates.append(update | {"grad_norm": self._apply(learning_rate)})
         return {name: fmean(update[name] for update in updates) for name in updates[0]} | {
             # From the samples, since the learner skips rows: the mean surprise is an unbiased estimate.
             "entropy": -fmean(logprob for trajectory in batch for logprob in trajectory.logprobs),
             "logprob_gap": updates[0]["logprob_gap"],  # later updates have moved on from the sampler's weights
-            "learning_rate": learning_rate,
+            **metrics,
         }
 
     def accumulate(self, batch: Sequence[Trajectory]) -> dict[str, float]:
         """Adds the gradient of the loss, a mean over all of the batch's tokens however they are split up."""
         tokens = self._count_tokens([trajectory.row for trajectory in batch])
-        if not (self.settings.beta or self.settings.entropy_bonus):
+        if not (self.settings.beta or self.settings.entropy_bonus or self.critic):
             # Such rows add nothing. One stays, if all are such, so that the gap is still measured.
             batch = [trajectory for trajectory in batch if trajectory.advantage] or batch[:1]
         measures = torch.cat([self._backward(part, tokens) for part in self._micro_batches(batch)])
-        loss, gap, clipped, kl = measures.mean(0).tolist()
+        loss, gap, clipped, kl, *ppo_losses = measures.mean(0).tolist()
         metrics = {"loss": loss * len(measures) / tokens, "logprob_gap": gap, "clipped_share": clipped}
+        if self.critic:
+            metrics["policy_loss"], metrics["value_loss"] = (mean * len(measures) / tokens for mean in ppo_losses)
+            metrics["loss"] += self.critic.settings.value_weight * metrics["value_loss"]
         return metrics | ({"kl": kl} if self.settings.beta else {})
 
-    def _backward(self, part: Sequence[Trajectory], tokens: int) -> Tensor:  # [tokens, 4]
+    def _backward(self, part: Sequence[Trajectory], tokens: int) -> Tensor:  # [tokens, 4, or 6 with a critic]
         settings, device = self.settings, self.policy.network.hardware.device
         sampled = torch.tensor([logprob for t in part for logprob in t.logprobs], device=device)
         reference = torch.tensor([logprob for t in part for logprob in t.reference_logprobs], device=device)
-        advantages = torch.tensor([t.advantage for t in part for _ in t.logprobs], device=device)
-        measures = []
+        advantages = torch.tensor([advantage for t in part for advantage in t.token_advantages], device=device)
+        measures, policy_losses, ppo_losses = [], [], []
 
         def loss(chunk: Chunk) -> Tensor:
             logprobs = chunk.logprobs
             losses = clipped_loss(logprobs, sampled[chunk.span], advantages[chunk.span], settings.clip)
+            policy_losses.append(losses.detach())
             kl = kl_estimate(logprobs, reference[chunk.span]) if settings.beta else torch.zeros_like(losses)
             losses = losses + settings.beta * kl
             if settings.entropy_bonus:
@@ -87,39 +110,48 @@ class Learner:
             measures.append(torch.stack([losses, gap.abs(), gap.expm1().abs() > settings.clip, kl], 1).detach())
             return losses / tokens
 
-        backpropagate(self.policy.network, [t.row for t in part], part[0].temperature, loss)
-        return torch.cat(measures)
+        def value_loss(critic: Critic, states: Tensor) -> Tensor:
+            losses = critic.losses(part, states)
+            ppo_losses.extend([torch.cat(policy_losses), losses.detach()])
+            return critic.settings.value_weight * losses.sum() / tokens
+
+        state_loss = partial(value_loss, self.critic) if self.critic else None
+        backpropagate(self.policy.network, [t.row for t in part], part[0].temperature, loss, state_loss)
+        return torch.column_stack([torch.cat(measures), *ppo_losses])
 
     def imitate(self, rows: Sequence[Row], learning_rate: float) -> dict[str, float]:
         """One supervised update toward the rows' completions."""
+        loss = self._accumulate_imitation(rows, self._count_tokens(rows))
+        return {"loss": loss, "grad_norm": self._apply(learning_rate)}
+
+    def _accumulate_imitation(self, rows: Sequence[Row], divisor: float) -> float:
         network = self.policy.network
-        tokens = self._count_tokens(rows)
         losses = [
-            backpropagate(network, [rows[index] for index in indices], 1.0, lambda chunk: -chunk.logprobs / tokens)
+            backpropagate(network, [rows[index] for index in indices], 1.0, lambda chunk: -chunk.logprobs / divisor)
             for indices in network.micro_batches(rows)
         ]
-        return {"loss": torch.cat(losses).sum().item(), "grad_norm": self._apply(learning_rate)}
+        return torch.cat(losses).sum().item() if losses else 0.0
 
     def _count_tokens(self, rows: Sequence[Row]) -> int:
         return self.ranks.total(sum(len(row.completion) for row in rows), self.policy.network.hardware.device)
 
     def _apply(self, learning_rate: float) -> float:
-        weights = self.policy.weights.values()
-        self.ranks.sum_gradients(weights)
-        norm = torch.nn.utils.clip_grad_norm_(weights, self.settings.max_grad_norm)
-        require(norm.isfinite(), "the gradient is not finite; lower the learning rate in config.yaml, and resume")
+        self.ranks.sum_gradients(self._weights.values())
+        # The value head is clipped apart, so that a cold critic's large errors do not shrink the policy's update.
+        groups, limit = self.optimizer.param_groups, self.settings.max_grad_norm
+        norms = [torch.nn.utils.clip_grad_norm_(group["params"], limit).item() for group in groups]
+        require(isfinite(sum(norms)), "the gradient is not finite; lower the learning rate in config.yaml, and resume")
         self.optimizer.param_groups[0]["lr"] = learning_rate
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.policy.changed()
-        return norm.item()
+        return norms[0]
 
-    def _minibatches(self, batch: Sequence[Trajectory]) -> list[list[Trajectory]]:
+    def _minibatches(self, batch: Sequence[Trajectory]) -> list[Sequence[Trajectory]]:
         """Equal runs of the batch, ordered by prompt so that each prompt is still shared."""
         groups = group_by_prompt([trajectory.row.prompt for trajectory in batch])
         ordered = [batch[index] for group in groups.values() for index in group]
-        count = min(self.settings.minibatches, len(batch))
-        return [ordered[len(batch) * part // count : len(batch) * (part + 1) // count] for part in range(count)]
+        return divide(ordered, min(self.settings.minibatches, len(batch)))
 
     def _micro_batches(self, batch: Sequence[Trajectory]) -> Iterator[list[Trajectory]]:
         for temperature in dict.fromkeys(trajectory.temperature for trajectory in batch):
@@ -138,17 +170,30 @@ class Learner:
     def save(self, folder: Path) -> None:
         self.policy.save(folder)
         tensors = {f"reference/{name}": weight for name, weight in self.policy.reference.items()}
-        for name, weight in self.policy.weights.items():
+        if self.critic:
+            tensors |= self.critic.head.state_dict(prefix=f"weight/{CRITIC}.")
+        for name, weight in self._weights.items():
             tensors |= {f"{kind}/{name}": value for kind, value in self.optimizer.state.get(weight, {}).items()}
         save_file(tensors, folder / STATE_FILE)
 
     def load(self, folder: Path) -> None:
+        """A run may change its algorithm: a critic that was not saved starts cold, and one not needed is dropped."""
         self.policy.load(folder)
+        head = self.critic.head.state_dict(prefix=f"{CRITIC}.") if self.critic else {}
         for key, value in read_tensors(folder / STATE_FILE).items():
             kind, name = key.split("/")
-            require(name in self.policy.weights, f"{folder} was trained with other policy settings")
-            weight = self.policy.weights[name]
+            if name.startswith(f"{CRITIC}.") and not self.critic:
+                continue
+            if kind == "weight":
+                head[name].copy_(value)
+                continue
+            require(name in self._weights, f"{folder} was trained with other policy settings")
+            weight = self._weights[name]
             if kind == "reference":
                 self.policy.reference[name] = value.to(weight.device, copy=True)
             else:
                 self.optimizer.state[weight][kind] = value.to(weight.device, copy=True)
+
+
+def divide(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    return [items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)]

@@ -11,7 +11,7 @@ FINAL_SHARE = 0.1  # of the learning rate, where a decay ends; a run that goes o
 
 @dataclass(frozen=True)
 class LearnSettings:
-    """The update: GRPO with a clipped objective, under AdamW."""
+    """The update: a clipped objective under AdamW, whatever the algorithm."""
 
     learning_rate: float = 5e-5
     """Peak learning rate."""
@@ -22,7 +22,9 @@ class LearnSettings:
     horizon: int | None = None
     """The step at which a decay ends. By default the --steps that the run starts with."""
     scale_rewards: Literal["group", "batch", "none"] = "group"
-    """Divide advantages by their spread in the group, in the whole batch, or not at all."""
+    """GRPO: divide advantages by their spread in the group, in the whole batch, or not at all."""
+    normalize_rewards: bool = False
+    """PPO and SPIRAL: first bring a seat's rewards for each task of the step to mean 0 and deviation 1."""
     clip: float = 0.2
     """How far from 1 a token's probability ratio may move and still be pushed further."""
     beta: float = 0.0
@@ -37,11 +39,13 @@ class LearnSettings:
     """Gradients are scaled down to this norm."""
     weight_decay: float = 0.0
     """AdamW's weight decay."""
+    replay_weight: float = 0.2
+    """Weight of the supervised loss on replayed answers."""
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "clip", "epochs", "minibatches", "max_grad_norm"):
             require(getattr(self, name) > 0, f"{name} must be positive")
-        for name in ("warmup_steps", "beta", "entropy_bonus", "weight_decay"):
+        for name in ("warmup_steps", "beta", "entropy_bonus", "weight_decay", "replay_weight"):
             require(getattr(self, name) >= 0, f"{name} must not be negative")
         require(self.horizon is None or self.horizon > 0, "horizon must be positive")
 
@@ -54,3 +58,38 @@ class LearnSettings:
         done = min(1, (step - self.warmup_steps - 1) / max(1, self.horizon - self.warmup_steps - 1))
         left = 1 - done if self.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
         return self.learning_rate * (FINAL_SHARE + (1 - FINAL_SHARE) * left)
+
+
+@dataclass(frozen=True)
+class PPOSettings:
+    """The critic, for --algorithm ppo. Clipping, KL, entropy, epochs and minibatches are in the section learn."""
+
+    gamma: float = 1.0
+    """Discount for each token between a choice and the reward."""
+    gae_lambda: float = 1.0
+    """Below 1, early tokens learn from the critic more than from the reward, which needs a critic that is trained."""
+    value_clip: float = 0.5
+    """How far a value may move in one step and still be pushed further, in units of reward."""
+    value_weight: float = 0.1
+    """Weight of the value loss: how hard the critic pulls on the weights that it shares with the policy."""
+    value_learning_rate: float = 0.03
+    """Of the value head, and constant. It suits rewards of about 1 in size."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.gamma <= 1, "gamma must be above 0 and at most 1")
+        require(0 <= self.gae_lambda <= 1, "gae_lambda must be from 0 to 1")
+        for name in ("value_clip", "value_weight", "value_learning_rate"):
+            require(getattr(self, name) > 0, f"{name} must be positive")
+
+
+@dataclass(frozen=True)
+class SpiralSettings:
+    """The seats' baselines, for --algorithm spiral."""
+
+    baseline: bool = True
+    """Subtract each seat's moving mean return. If false, the advantage is the return itself."""
+    decay: float = 0.95
+    """The share of a baseline that stays with each episode."""
+
+    def __post_init__(self) -> None:
+        require(0 <= self.decay < 1, "decay must be at least 0 and below 1")

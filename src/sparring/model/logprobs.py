@@ -44,9 +44,16 @@ def visit_chunks(
     return torch.cat(results)
 
 
-def backpropagate(network: Network, rows: Sequence[Row], temperature: float, loss: Callable[[Chunk], Tensor]) -> Tensor:
+def backpropagate(
+    network: Network,
+    rows: Sequence[Row],
+    temperature: float,
+    loss: Callable[[Chunk], Tensor],
+    state_loss: Callable[[Tensor], Tensor] | None = None,
+) -> Tensor:
     """Adds the gradient of the summed per-token `loss` to the weights, and returns the tokens' losses.
 
+    `state_loss` is a further, scalar term in the hidden states, which shares the pass through the backbone.
     Each chunk is differentiated down to the features and freed at once, so no logits are stored or computed twice.
     """
 
@@ -55,10 +62,11 @@ def backpropagate(network: Network, rows: Sequence[Row], temperature: float, los
         losses.sum().backward()
         return losses.detach()
 
-    features = network.features(rows)
+    states, features = network.read(rows)
     cut = features.detach().requires_grad_()
     losses = visit_chunks(network, cut, rows, temperature, differentiate)
-    features.backward(cut.grad)
+    further = [state_loss(states)] if state_loss else []
+    torch.autograd.backward([features, *further], [cut.grad, *map(torch.ones_like, further)])
     return losses
 
 

@@ -43,26 +43,40 @@ class Network:
 
     def features(self, rows: Sequence[Row]) -> Tensor:
         """One vector for each completion token, from which `logits` predicts it."""
+        return self.read(rows)[1]
+
+    def states(self, rows: Sequence[Row]) -> Tensor:  # [tokens, hidden]
+        """The last hidden state before each completion token. Nothing is projected to the vocabulary."""
+        return self.read(rows, predict=False)[0]
+
+    def read(self, rows: Sequence[Row], predict: bool = True) -> tuple[Tensor, Tensor]:
+        """States and features from one pass. On the fast path they are the same tensor."""
         if not self.fast:
-            return self._stock_logits(rows)
+            return self._stock_forward(rows, predict)
         packed = Packed(rows, self.hardware.device)
-        return self.hidden(packed.tokens, packed.positions, packed).index_select(0, packed.predictors)
+        states = self.hidden(packed.tokens, packed.positions, packed).index_select(0, packed.predictors)
+        return states, states
 
     def logits(self, features: Tensor) -> Tensor:
         with self.hardware.autocast():
             return (self.model.get_output_embeddings()(features) if self.fast else features).float()
 
-    def _stock_logits(self, rows: Sequence[Row]) -> Tensor:
+    def _stock_forward(self, rows: Sequence[Row], predict: bool) -> tuple[Tensor, Tensor]:
         """The model's own forward on right-padded rows, with its head applied only where a completion is predicted."""
         inputs = [torch.tensor(row.prompt + row.completion[:-1]) for row in rows]
         tokens = torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True).to(self.hardware.device)
         places = torch.arange(tokens.shape[1], device=tokens.device)
         filled = places < tokens.new_tensor([[len(ids)] for ids in inputs])
         wanted = filled & (places >= tokens.new_tensor([[len(row.prompt) - 1] for row in rows]))
-        head = self.model.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, args: args[0][wanted][None]), self.hardware.autocast():
-            logits: Tensor = self.model(input_ids=tokens, attention_mask=filled.long(), use_cache=False).logits[0]
-        return logits
+        states = []
+
+        def select(_: Any, inputs: tuple[Tensor, ...]) -> Tensor:
+            states.append(inputs[0][wanted])
+            return states[0][None, : None if predict else 0]
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(select), self.hardware.autocast():
+            logits = self.model(input_ids=tokens, attention_mask=filled.long(), use_cache=False).logits[0]
+        return states[0], logits
 
     @torch.no_grad()
     def _try_fast_path(self) -> str | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
 from sparring.errors import require
-from sparring.learn.settings import LearnSettings
+from sparring.learn.settings import LearnSettings, PPOSettings, SpiralSettings
 from sparring.model.settings import HardwareSettings, PolicySettings
 from sparring.rollout.game import Game
 from sparring.rollout.players import Seat
@@ -21,13 +21,13 @@ class RolloutSettings:
     tasks: int = 16
     """Different tasks in each step."""
     group_size: int = 8
-    """Attempts at each task."""
+    """Attempts at each task. PPO and SPIRAL can do with 1; all tasks are then drawn alike."""
     idle_weight: float = 0.05
     """A task whose attempts keep tying or all failing is drawn this much less often. 1 draws all tasks alike."""
 
     def __post_init__(self) -> None:
         require(self.tasks > 0, "tasks must be positive")
-        require(self.group_size > 1, "group_size must be at least 2, as attempts are compared with each other")
+        require(self.group_size > 0, "group_size must be positive")
         require(0 < self.idle_weight <= 1, "idle_weight must be above 0 and at most 1")
 
 
@@ -99,9 +99,13 @@ class Settings:
     """The step to stop at."""
     seed: int = 0
     """All chance in the run follows from it."""
+    algorithm: Literal["grpo", "ppo", "spiral"] = "grpo"
+    """What a reward is measured against: other attempts at the task, a learned critic, or the seat's moving mean."""
     policy: PolicySettings = field(default_factory=PolicySettings)
     rollout: RolloutSettings = field(default_factory=RolloutSettings)
     learn: LearnSettings = field(default_factory=LearnSettings)
+    ppo: PPOSettings = field(default_factory=PPOSettings)
+    spiral: SpiralSettings = field(default_factory=SpiralSettings)
     warm_start: WarmStartSettings = field(default_factory=WarmStartSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)
     show: ShowSettings = field(default_factory=ShowSettings)
@@ -112,6 +116,14 @@ class Settings:
     def __post_init__(self) -> None:
         require(self.steps >= 0, "steps must not be negative")
         require(0 <= self.seed < 2**63, "seed must be at least 0 and below 2**63")
+        if self.rollout.group_size == 1:
+            advice = "rollout: group_size must be at least 2, as {} with each other"
+            require(self.algorithm != "grpo", advice.format("GRPO compares a task's attempts"))
+            require(not self.learn.normalize_rewards, advice.format("learn.normalize_rewards compares attempts"))
+            require(
+                self.algorithm != "ppo" or self.rollout.tasks > 1,
+                "rollout: tasks or group_size must be at least 2, as PPO whitens advantages over a step's episodes",
+            )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The training step, and the state that it carries from one step to the next. No files and no display."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from random import Random
@@ -9,8 +8,7 @@ from typing import Any
 
 from sparring.errors import require
 from sparring.judge.python import Judge
-from sparring.learn.advantages import group_relative, tied
-from sparring.learn.learner import Learner, Trajectory
+from sparring.learn.learner import Learner
 from sparring.model.hardware import Hardware
 from sparring.model.packing import Row
 from sparring.model.policy import Policy
@@ -18,6 +16,7 @@ from sparring.rollout.driver import Driver, Episode, Rollout
 from sparring.rollout.game import Task
 from sparring.rollout.players import Completion, Remembering
 from sparring.tasks.draw import Draw
+from sparring.workflows.credit import Credit, Groups, contested, group
 from sparring.workflows.scores import summarise
 from sparring.workflows.seating import for_evaluation, seat_players
 from sparring.workflows.settings import Experiment
@@ -29,7 +28,8 @@ class Trainer:
         self.game = experiment.game
         self.tasks = tasks
         self.policy = Policy(settings.model, settings.policy, Hardware.detect(settings.hardware), settings.seed)
-        self.learner = Learner(self.policy, settings.learn)
+        self.learner = Learner(self.policy, settings.learn, ppo=settings.ppo if settings.algorithm == "ppo" else None)
+        self.credit = Credit(settings)
         self.draw = Draw(settings.rollout.idle_weight)
         players = seat_players(experiment.seats, self.policy, settings.model)
         self._driver = Driver(self.game, players, judge)
@@ -40,33 +40,25 @@ class Trainer:
         tasks = self.draw.choose([(task.id, task) for task in self.tasks], self.settings.rollout.tasks, Random(seed))
         rollout = self._driver.play(tasks, self.settings.rollout.group_size, seed, learning=True)
         played = perf_counter()
-        batch, tied_share = self._credit(rollout.episodes, tasks)
+        groups = group(rollout.episodes)
+        batch = self.credit.assign(groups)
         learned = self.learner.update(batch, step) if batch else {}
+        ties = self._reweigh(tasks, rollout.episodes, groups)
+        baselines = {f"{seat}_baseline": baseline for seat, baseline in self.credit.baselines.items()}
         times = {f"{name}_seconds": seconds for name, seconds in rollout.seconds.items()}
         times |= {"learner_seconds": perf_counter() - played, "seconds": perf_counter() - started}
-        return summarise(rollout) | learned | {"tied_share": tied_share} | times, rollout
+        return summarise(rollout) | learned | ties | baselines | times, rollout
 
-    def _credit(self, episodes: Sequence[Episode], tasks: Sequence[Task]) -> tuple[list[Trajectory], float]:
-        """Compares each seat's attempts at each task. All of a seat's turns in an episode share its advantage."""
-        groups = defaultdict(list)
-        for episode in episodes:
-            for seat in episode.policy_seats:
-                groups[episode.task.id, seat].append(episode)
-        rewards = {key: [episode.outcome.rewards[key[1]] for episode in group] for key, group in groups.items()}
-        advantages = group_relative(list(rewards.values()), self.settings.learn.scale_rewards)
-        batch = [
-            Trajectory(Row(tokens.prompt, tokens.completion), tokens.logprobs, tokens.temperature, advantage)
-            for ((_, seat), group), group_advantages in zip(groups.items(), advantages, strict=True)
-            for episode, advantage in zip(group, group_advantages, strict=True)
-            for turn in episode.turns
-            if turn.seat == seat and (tokens := turn.completion.tokens)
-        ]
-
-        contested = [task_id for (task_id, _), group in rewards.items() if not tied(group)]
+    def _reweigh(self, tasks: Sequence[Task], episodes: Sequence[Episode], groups: Groups) -> dict[str, float]:
+        """Tells the draw which tasks gave a signal."""
+        if self.settings.rollout.group_size == 1:  # one attempt cannot show that a task has nothing to teach
+            self.draw.weights = {}
+            return {}
+        untied = contested(groups)
         solved = {episode.task.id for episode in episodes if episode.outcome.success}
         for task in tasks:  # shaping unties failures, so a success is asked for too
-            self.draw.record(task.id, signal=task.id in contested and task.id in solved)
-        return batch, 1 - len(contested) / max(1, len(groups))
+            self.draw.record(task.id, signal=task.id in untied and task.id in solved)
+        return {"tied_share": 1 - len(untied) / max(1, len(groups))}
 
     def warm_start_step(self, step: int) -> dict[str, float]:
         settings, chat = self.settings.warm_start, self.policy.chat
@@ -90,9 +82,11 @@ class Trainer:
             seat: [(key, answer.text, answer.cut_off) for key, answer in memory.answers.items()]
             for seat, memory in self._memories.items()
         }
-        return {"task_weights": self.draw.weights, "answers": answers}
+        return {"task_weights": self.draw.weights, "answers": answers, "seat_baselines": self.credit.baselines}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.draw.weights = state["task_weights"]
+        if self.settings.algorithm == "spiral":
+            self.credit.baselines = state.get("seat_baselines", {})
         for seat, memory in self._memories.items():
             memory.answers.update((key, Completion(text, cut)) for key, text, cut in state["answers"].get(seat, ()))

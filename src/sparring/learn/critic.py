@@ -1,0 +1,111 @@
+"""PPO's value head, and the per-token advantages that follow from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sparring.learn.advantages import EPSILON, generalised
+from sparring.learn.distributed import Ranks
+from sparring.learn.loss import clipped_value_loss
+from sparring.learn.settings import PPOSettings
+from sparring.learn.trajectory import Estimates, Trajectory
+from sparring.model.network import Network
+from sparring.model.packing import Row
+
+
+class ValueHead(nn.Module):
+    """Linear, in fp32, on hidden states that are standardised and cut to unit length.
+
+    Raw states are mostly a constant vector and a few huge dimensions, on which a head learns slowly or diverges.
+    """
+
+    centre: Tensor
+    scale: Tensor
+    calibrated: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(width))
+        self.bias = nn.Parameter(torch.zeros(()))
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+        self.register_buffer("calibrated", torch.tensor(False))
+
+    def forward(self, hidden: Tensor) -> Tensor:  # [tokens, width] to [tokens]
+        return F.normalize((hidden.float() - self.centre) / self.scale, dim=1, eps=1.0) @ self.weight + self.bias
+
+    def calibrate(self, mean: Tensor, variance: Tensor) -> None:
+        self.centre.copy_(mean)
+        self.scale.copy_((variance + 0.01 * variance.mean()).sqrt() + EPSILON)  # a still dimension may move later
+        self.calibrated.fill_(True)
+
+
+class Critic:
+    def __init__(self, network: Network, settings: PPOSettings, ranks: Ranks) -> None:
+        self.settings = settings
+        self._network, self._ranks = network, ranks
+        self.head = ValueHead(network.model.get_output_embeddings().weight.shape[1]).to(network.hardware.device)
+
+    def estimate(self, batch: Sequence[Trajectory]) -> tuple[list[Trajectory], float]:
+        """The batch with its estimates, and the share of the returns' variance that the values explain."""
+        gamma, gae_lambda = self.settings.gamma, self.settings.gae_lambda
+        by_row = self._values([trajectory.row for trajectory in batch])
+        estimated = []
+        for turns in episodes(batch):
+            along = [value for turn in turns for value in by_row[turn]]
+            estimated += generalised(batch[turns[-1]].advantage, along, gamma, gae_lambda)
+        values, advantages = self._tensor([value for row in by_row for value in row]), self._tensor(estimated)
+        returns = values + advantages
+
+        mean, variance = self._ranks.moments(advantages)
+        whitened = (advantages - mean) / (variance.sqrt() + EPSILON)
+        if gamma == 1 and self._tied(self._tensor([trajectory.advantage for trajectory in batch])):
+            whitened.zero_()  # no attempt was better than another, and whitening would magnify the critic's errors
+        explained = 0.0 if self._tied(returns) else float(1 - variance / self._ranks.moments(returns)[1])
+
+        columns = [iter(column.tolist()) for column in (values, returns, whitened)]
+        estimates = [Estimates(*(list(islice(column, len(row))) for column in columns)) for row in by_row]
+        return [replace(t, estimates=e) for t, e in zip(batch, estimates, strict=True)], explained
+
+    def losses(self, part: Sequence[Trajectory], hidden: Tensor) -> Tensor:  # [tokens]
+        estimates = [trajectory.estimates for trajectory in part if trajectory.estimates]
+        before = self._tensor([value for estimate in estimates for value in estimate.values]).float()
+        returns = self._tensor([value for estimate in estimates for value in estimate.returns]).float()
+        return clipped_value_loss(self.head(hidden), before, returns, self.settings.value_clip)
+
+    @torch.no_grad()
+    def _values(self, rows: Sequence[Row]) -> list[list[float]]:
+        """One pass through the backbone. The first also calibrates the head: being zero, it keeps its values."""
+        values: dict[int, Tensor] = {}
+        states = []
+        calibrating = not self.head.calibrated
+        for indices in self._network.micro_batches(rows):
+            hidden = self._network.states([rows[index] for index in indices])
+            values.update(
+                zip(indices, self.head(hidden).split([len(rows[i].completion) for i in indices]), strict=True)
+            )
+            if calibrating:
+                states.append(hidden)
+        if calibrating:
+            self.head.calibrate(*self._ranks.moments(torch.cat(states).float()))
+        return [values[index].tolist() for index in range(len(rows))]
+
+    def _tied(self, numbers: Tensor) -> bool:
+        mean, variance = self._ranks.moments(numbers)
+        return bool(variance.sqrt() <= 1e-12 * (1 + mean.abs()))
+
+    def _tensor(self, numbers: Sequence[float]) -> Tensor:
+        return torch.tensor(numbers, dtype=torch.float64, device=self._network.hardware.device)
+
+
+def episodes(batch: Sequence[Trajectory]) -> Iterator[range]:
+    """Where each seat's turns in one episode lie in the batch."""
+    start = 0
+    for end, trajectory in enumerate(batch, 1):
+        if trajectory.last_turn:
+            yield range(start, end)
+            start = end
