@@ -1,0 +1,65 @@
+"""The built-in set of easy grid tasks, for the demo and as the first rung of a curriculum.
+
+Examples are tiny, because every digit costs a token; the other pairs are larger, so only a general program passes.
+All chance comes from SHAKE-128, which no version of Python can change.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from hashlib import shake_128
+from itertools import product
+from types import MappingProxyType
+from typing import TypeVar
+
+from sparring.judge.pairs import Grid, Pairs
+from sparring.tasks.grid_task import GridTask
+from sparring.tasks.starter_rules import Rule, rules
+
+T = TypeVar("T")
+
+TASKS = 600
+HIDDEN_PAIRS = 30
+EXAMPLE_SHAPES = ((2, 2), (2, 3), (3, 2))
+"""Every task shows all three: on two rows, keeping the first looks the same as dropping the last."""
+HIDDEN_SHAPES = tuple(shape for shape in product(range(2, 7), repeat=2) if shape not in EXAMPLE_SHAPES)
+
+_rules = cache(rules)
+
+
+@cache
+def starter_tasks() -> Mapping[str, GridTask]:
+    return MappingProxyType({task.id: task for task in map(_task, range(TASKS))})
+
+
+def _task(number: int) -> GridTask:
+    task_id = f"starter{number + 1:03}"
+    choices = _rules(*_shuffled(range(1, 10), task_id)[:2])
+    rule = choices[number % len(choices)]
+    return GridTask(task_id, partial(_pairs, task_id, rule), len(EXAMPLE_SHAPES), rule.references(), rule.family)
+
+
+def _pairs(task_id: str, rule: Rule) -> Pairs:
+    shapes = _shuffled(HIDDEN_SHAPES, f"{task_id} shapes") * 2
+    grids = [_grid(f"{task_id} {i}", shape, rule.colour) for i, shape in enumerate(EXAMPLE_SHAPES)]
+    grids += [_grid(f"{task_id} hidden {i}", shape, rule.colour) for i, shape in enumerate(shapes[:HIDDEN_PAIRS])]
+    return Pairs.of([(grid, rule.apply(grid)) for grid in grids])
+
+
+def _grid(key: str, shape: tuple[int, int], colour: int | None) -> Grid:
+    """A grid that holds `colour`. In an example no two cells are alike, so that each can be traced."""
+    height, width = shape
+    size = height * width
+    place, *noise = _noise(key, size + 1)
+    cells = _shuffled(range(10), f"{key} cells")[:size] if shape in EXAMPLE_SHAPES else [x % 10 for x in noise]
+    if colour is not None and colour not in cells:
+        cells[place % size] = colour
+    return [cells[start : start + width] for start in range(0, size, width)]
+
+
+def _shuffled(items: Sequence[T], key: str) -> list[T]:
+    noise = _noise(key, len(items))
+    return [items[i] for i in sorted(range(len(items)), key=noise.__getitem__)]
+
+
+def _noise(key: str, count: int) -> bytes:
+    return shake_128(key.encode()).digest(count)
