@@ -79,8 +79,8 @@ def _spell(result: object) -> str:
     """The text of the grid that the verifier would take `result` for."""
     if (type(result) is list or type(result) is tuple) and {*map(type, result)} <= _PLAIN:
         with suppress(TypeError, ValueError):
-            cells = _ROW_END.join(map(bytes, result))
-            marshal.dumps(result, 2)  # `bytes` takes any object with __index__; like JSON, this does not
+            cells = _ROW_END.join(map(bytearray, result))
+            marshal.dumps(result, 2)  # `bytearray` takes any object with __index__; like JSON, this does not
             if cells.count(_ROW_END) == len(result) - 1:
                 return cells.translate(_TO_TEXT).decode()
     return _spell_through_json(result)

@@ -86,7 +86,7 @@ def _in_folder(folder: Path, suffix: str, max_bytes: int) -> list[File]:
 
 def _on_disk(path: Path, folder: Path, max_bytes: int) -> File:
     size = (path.stat() if path.exists() else path.lstat()).st_size  # a dangling link is one broken file
-    return File(str(path), PurePosixPath(path.relative_to(folder)), size, max_bytes, partial(path.open, "rb"))
+    return File(str(path), PurePosixPath(path.relative_to(folder)), size, max_bytes, lambda: path.open("rb"))
 
 
 def _in_zip(path: Path, suffix: str, max_bytes: int) -> list[File]:

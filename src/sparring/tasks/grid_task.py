@@ -8,6 +8,11 @@ from statistics import fmean
 
 from sparring.judge.pairs import Pairs, grid_shape
 
+LARGEST_ARC_GRID = 30 * 30
+
+LONG_PROGRAM = 100
+"""A known solution with fewer characters than this lowers a task's difficulty in proportion."""
+
 
 @dataclass(frozen=True)
 class GridStatistics:
@@ -54,5 +59,17 @@ class GridTask:
 
     @cached_property
     def difficulty(self) -> float:
-        """From 0 to 1."""
-        return min(1.0, math.log(fmean(map(len, self.pairs.inputs[: self.examples]))) / math.log(930))
+        """From 0 to 1: a guess at how long a program the task needs, from its examples alone.
+
+        Long programs go with large inputs, and with outputs whose rows and columns do not repeat.
+        """
+        cells = fmean(math.prod(grid_shape(grid)) for grid in self.pairs.inputs[: self.examples])
+        detail = fmean(map(_detail, self.pairs.outputs[: self.examples]))
+        guess = min(1.0, math.log(cells**2 * detail, LARGEST_ARC_GRID**3))
+        return guess * min([LONG_PROGRAM, *map(len, self.references)]) / LONG_PROGRAM
+
+
+def _detail(grid: str) -> int:
+    """The cells that are left without repeated rows and columns."""
+    rows = set(grid.split())
+    return len(rows) * len(set(zip(*rows, strict=True)))

@@ -7,7 +7,6 @@ All chance comes from SHAKE-128, which no version of Python can change.
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from hashlib import shake_128
-from itertools import product
 from types import MappingProxyType
 from typing import TypeVar
 
@@ -21,7 +20,7 @@ TASKS = 600
 HIDDEN_PAIRS = 30
 EXAMPLE_SHAPES = ((2, 2), (2, 3), (3, 2))
 """Every task shows all three: on two rows, keeping the first looks the same as dropping the last."""
-HIDDEN_SHAPES = tuple(shape for shape in product(range(2, 7), repeat=2) if shape not in EXAMPLE_SHAPES)
+HIDDEN_SHAPES = tuple((h, w) for h in range(2, 7) for w in range(2, 7) if (h, w) not in EXAMPLE_SHAPES)
 
 _rules = cache(rules)
 
