@@ -7,10 +7,11 @@ All chance comes from SHAKE-128, which no version of Python can change.
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from hashlib import shake_128
+from itertools import chain, islice
 from types import MappingProxyType
 from typing import TypeVar
 
-from sparring.judge.pairs import Grid, Pairs
+from sparring.judge.pairs import Pairs
 from sparring.tasks.grid_task import GridTask
 from sparring.tasks.starter_rules import Rule, rules
 
@@ -38,21 +39,19 @@ def _task(number: int) -> GridTask:
 
 
 def _pairs(task_id: str, rule: Rule) -> Pairs:
-    shapes = _shuffled(HIDDEN_SHAPES, f"{task_id} shapes") * 2
-    grids = [_grid(f"{task_id} {i}", shape, rule.colour) for i, shape in enumerate(EXAMPLE_SHAPES)]
-    grids += [_grid(f"{task_id} hidden {i}", shape, rule.colour) for i, shape in enumerate(shapes[:HIDDEN_PAIRS])]
+    # No two cells of an example are alike, so each can be traced. The first two examples share out the ten colours,
+    # so no recolouring can hide in one that is never shown.
+    dealt = _shuffled(range(10), f"{task_id} first") + _shuffled(range(10), f"{task_id} second")[:6]
+    shapes = [*EXAMPLE_SHAPES, *(_shuffled(HIDDEN_SHAPES, f"{task_id} shapes") * 2)[:HIDDEN_PAIRS]]
+    noise = _noise(f"{task_id} cells", sum(height * width for height, width in shapes))
+    digits = chain(dealt, (byte % 10 for byte in noise))
+    grids = []
+    for (height, width), place in zip(shapes, _noise(f"{task_id} places", len(shapes)), strict=True):
+        cells = list(islice(digits, height * width))
+        if rule.colour is not None and rule.colour not in cells:
+            cells[place % len(cells)] = rule.colour
+        grids.append([cells[start : start + width] for start in range(0, len(cells), width)])
     return Pairs.of([(grid, rule.apply(grid)) for grid in grids])
-
-
-def _grid(key: str, shape: tuple[int, int], colour: int | None) -> Grid:
-    """A grid that holds `colour`. In an example no two cells are alike, so that each can be traced."""
-    height, width = shape
-    size = height * width
-    place, *noise = _noise(key, size + 1)
-    cells = _shuffled(range(10), f"{key} cells")[:size] if shape in EXAMPLE_SHAPES else [x % 10 for x in noise]
-    if colour is not None and colour not in cells:
-        cells[place % size] = colour
-    return [cells[start : start + width] for start in range(0, size, width)]
 
 
 def _shuffled(items: Sequence[T], key: str) -> list[T]:

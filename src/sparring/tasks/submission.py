@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,10 +22,14 @@ def read_solutions(
     files = find_files(path, ".py", MAX_SOLUTION_BYTES)
     solutions = {name: file.read() for name, file in files.items() if TASK_ID.fullmatch(name) or name in ids}
     if stray := [file.place.name for name, file in files.items() if name not in solutions]:
-        listing = ", ".join(stray[:5]) + (", ..." if len(stray) > 5 else "")
-        note(f"files ignored because they are not named after a task: {len(stray)} ({listing})")
+        note(f"files ignored because they are not named after a task: {listing(stray)}")
     require(solutions, f"{path} holds no solutions; name each after its task, as in task001.py")
     return solutions
+
+
+def listing(names: Sequence[str]) -> str:
+    """Their number, and the first few."""
+    return f"{len(names)} ({', '.join(names[:5])}{', ...' if len(names) > 5 else ''})"
 
 
 def write_submission(path: str | os.PathLike[str], solutions: Mapping[str, bytes]) -> None:

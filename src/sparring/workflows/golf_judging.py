@@ -16,7 +16,7 @@ from sparring.judge.golf import CONTEST, Entry, GolfVerdict, score_golf
 from sparring.sandbox import Plan, Sandbox, SandboxSettings
 from sparring.tasks.best_known import read_best_known
 from sparring.tasks.grids import read_grid_tasks, readable_tasks
-from sparring.tasks.submission import read_solutions
+from sparring.tasks.submission import listing, read_solutions
 from sparring.workflows.display import console, label, plain, say
 
 Row = dict[str, Any]
@@ -37,8 +37,9 @@ def judge_solutions(
     best = None if best_known is None else read_best_known(best_known)
     ids = [task_id for task_id in sources if task_id in task_set]
     require(ids, f"no solution in {solutions} is for a task of {tasks}, whose ids look like {next(iter(task_set))}")
-    if unknown := [task_id for task_id in sources if task_id not in task_set]:
-        say(f"solutions skipped because {tasks} lacks their task: {len(unknown)} ({', '.join(unknown)})")
+    _mention(f"solutions skipped because {tasks} lacks their task", [i for i in sources if i not in task_set])
+    if best is not None:
+        _mention(f"tasks that {best_known} does not list", [i for i in ids if i not in best])
 
     def judge(task_id: str) -> Plan[GolfVerdict | None]:
         """A task is read only now, while other programs are running."""
@@ -56,6 +57,11 @@ def judge_solutions(
     judged = [task.id for task in readable_tasks(task_set, say, ids)]
     require(judged, f"{tasks}: no solution's task could be read")
     return [_row(task_id, verdict, best) for task_id in judged if (verdict := verdicts[task_id])]
+
+
+def _mention(what: str, ids: Sequence[str]) -> None:
+    if ids:
+        say(f"{what}: {listing(ids)}")
 
 
 def _row(task_id: str, verdict: GolfVerdict, best: Mapping[str, int] | None) -> Row:
