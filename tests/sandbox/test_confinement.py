@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from types import ModuleType
 
@@ -25,6 +26,12 @@ def ending(sandbox: Sandbox, source: str) -> Ending:
         "open(path, 'w')",
         "open(folder + '/new', 'x')",
         "os.open(path, os.O_RDONLY | os.O_TRUNC)",
+        "os.open(path, os.O_WRONLY | os.O_RDWR | os.O_TRUNC)",
+        "os.open(folder, os.O_TMPFILE | os.O_WRONLY)",
+        "os.rename(path, 'mine')",
+        "open('mine', 'w'); os.rename('mine', path)",
+        "os.link(path, 'mine')",
+        "os.symlink(path, 'mine')",
         "os.truncate(path, 0)",
         "os.remove(path)",
         "os.rename(path, path + '2')",
@@ -38,6 +45,50 @@ def test_files_can_be_neither_read_nor_changed(sandbox: Sandbox, tmp_path: Path,
     assert ending(sandbox, f"path, folder = {str(file)!r}, {str(tmp_path)!r}\n{attempt}") is Ending.DENIED_CALL
     assert list(tmp_path.iterdir()) == [file]
     assert file.read_text() == "private"
+
+
+@pytest.mark.parametrize(
+    "attempt", ["os.rmdir(folder)", "os.rmdir(folder, dir_fd=0)", "os.rename(folder, folder + '2')"]
+)
+def test_a_folder_beside_the_scratch_folder_cannot_be_removed(sandbox: Sandbox, attempt: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        assert ending(sandbox, f"folder = {folder!r}\n{attempt}") is Ending.DENIED_CALL
+        assert Path(folder).is_dir()
+
+
+def test_the_scratch_folder_holds_files_for_one_program_only(sandbox: Sandbox) -> None:
+    source = """
+import os
+found = os.listdir()
+with open('draft', 'w') as file: file.write('text')
+os.rename('draft', 'final')
+import tempfile
+tempfile.NamedTemporaryFile().write(b'more')
+"""
+    for result in sandbox.run([Job(source, calls=("found", "open('final').read()"))] * 5):
+        assert result.values == ((Value.of([]), Value.of("text")) if sandbox.files else (None, None)), result.error
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "open('large', 'w').write('x' * 10**6)",
+        "for n in range(65): open(str(n), 'w')",
+        "for n in range(10**9): open(str(n), 'w')",
+    ],
+)
+def test_the_scratch_folder_is_bounded(sandbox: Sandbox, source: str) -> None:
+    assert ending(sandbox, source) is (Ending.OUTPUT_LIMIT if sandbox.files else Ending.DENIED_CALL)
+
+
+def test_a_program_cannot_reach_its_servers_files(sandbox: Sandbox) -> None:
+    source = """
+import os
+def opens(descriptor):
+    try: return os.open(f'/proc/{os.getppid()}/fd/{descriptor}', os.O_WRONLY)
+    except OSError: return 0
+"""
+    assert sandbox.run([Job(source, calls=("sum(map(opens, range(64)))",))])[0].values == (Value.of(0),)
 
 
 @pytest.mark.parametrize("module", [sparring, pytest])
@@ -79,7 +130,8 @@ def test_a_loopback_listener_cannot_be_reached(sandbox: Sandbox) -> None:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
         (result,) = sandbox.run([Job("import socket", setup=f"socket.socket().connect({listener.getsockname()})")])
-        assert result.error.startswith("PermissionError" if sandbox.landlock else "ModuleNotFoundError")
+        assert result.ending is Ending.DENIED_CALL
+        assert result.error.startswith("PermissionError")
         with pytest.raises(BlockingIOError):
             listener.accept()
 

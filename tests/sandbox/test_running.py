@@ -1,10 +1,9 @@
-import time
 import zlib
 
 import pytest
 
 from sparring.errors import UsageError
-from sparring.sandbox import Ending, Job, Sandbox, SandboxSettings, Value
+from sparring.sandbox import Ending, Job, Plan, Result, Sandbox, SandboxSettings, Value
 
 
 def test_results_come_back_in_input_order(sandbox: Sandbox) -> None:
@@ -75,6 +74,7 @@ class Point:
             "while True:\n try: sum(range(10**15))\n except BaseException: pass",
             Ending.TIMEOUT,
         ),
+        ("import _thread\nlock = _thread.allocate_lock()\nlock.acquire()\nlock.acquire()", Ending.TIMEOUT),
         ("bytearray(10**10)", Ending.MEMORY),
         ("hoard = []\nwhile True: hoard.append(bytes(10**6))", Ending.MEMORY),
         ("while True: print('x' * 99)", Ending.OUTPUT_LIMIT),
@@ -93,14 +93,44 @@ def test_runaway_programs_are_stopped_in_time(sandbox: Sandbox, source: str, end
     assert len(result.output) <= 64 * 1024
 
 
-def test_a_blocked_program_meets_the_wall_clock_and_holds_up_no_others(monkeypatch: pytest.MonkeyPatch) -> None:
-    blocked = Job("import _thread\nlock = _thread.allocate_lock()\nlock.acquire()\nlock.acquire()")
+def test_a_program_that_times_out_holds_up_no_others() -> None:
+    def twice(job: Job) -> Plan[Result]:
+        yield job
+        return (yield job)
+
+    endless = Job("while True: pass", cpu_seconds=30)
     with Sandbox(SandboxSettings(workers=2)) as sandbox:
-        monkeypatch.setattr("sparring.sandbox.pool.wall_seconds", lambda cpu_seconds: 1.0)
-        started = time.monotonic()
-        stuck, *others = sandbox.run([blocked] + [Job("import time", calls=("time.monotonic()",))] * 8)
-    assert (stuck.ending, stuck.error) == (Ending.TIMEOUT, "still waiting after 1 s")
-    assert max(result.values[0].load() for result in others) < started + 1.0
+        finished = []
+
+        def plan(number: int) -> Plan[None]:
+            finished.append((yield from twice(endless if number == 0 else Job(""))).ending)
+            if len(finished) == 20:
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            list(sandbox.map(plan, range(21)))
+    assert finished == [Ending.FINISHED] * 20
+
+
+def test_equal_items_share_one_plan(sandbox: Sandbox) -> None:
+    begun = []
+
+    def square(number: int) -> Plan[object]:
+        begun.append(number)
+        return (yield Job("", calls=(f"{number} ** 2",))).values[0].load() if number else 0
+
+    assert list(sandbox.map(square, [3, 0, 2, 3, 3, 1, 2])) == [9, 0, 4, 9, 9, 1, 4]
+    assert begun == [3, 0, 2, 1]
+
+
+def test_waiting_with_a_time_limit_returns_at_once(sandbox: Sandbox) -> None:
+    source = "import _thread, time\ntime.sleep(99)\nlock = _thread.allocate_lock()\nlock.acquire()"
+    assert sandbox.run([Job(source, calls=("lock.acquire(timeout=99)",))])[0].values == (Value.of(False),)
+
+
+def test_a_program_too_large_for_its_memory_fails_by_itself(sandbox: Sandbox) -> None:
+    huge, usual = sandbox.run([Job("#" * (130 << 20)), Job("")])
+    assert (huge.loaded, usual.ending) == (False, Ending.FINISHED)
 
 
 def test_limits_count_cpu_time_so_crowding_changes_no_result() -> None:

@@ -1,52 +1,55 @@
-"""The few Linux calls that Python's standard library lacks, for x86_64 and aarch64."""
+"""Confinement on Linux. The server takes on every layer that it can bear itself, so that a child has little to add."""
 
 import ctypes
 import os
+import resource
 import signal
 import struct
-import sys
+import time
 
-MACHINES = ("x86_64", "aarch64")
-SUPPORTED = sys.platform == "linux" and os.uname().machine in MACHINES and sys.maxsize > 2**32
+from sparring.sandbox import landlock, seccomp
+from sparring.sandbox.syscalls import native, prepared, syscall
 
-PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 4, 22, 38
-
-
-def native(x86_64: int | None, aarch64: int | None) -> int | None:
-    """Pick this machine's number for a system call. None means that the call does not exist here."""
-    return x86_64 if os.uname().machine == "x86_64" else aarch64
-
-
-if SUPPORTED:
-    _syscall = ctypes.CDLL(None, use_errno=True).syscall
-    _syscall.restype = ctypes.c_long
-    _PRCTL, _TIMER_CREATE, _TIMER_SETTIME = native(157, 167), native(222, 107), native(223, 110)
-
-_KILL_EVENT = struct.pack("Qii48x", 0, signal.SIGKILL if SUPPORTED else 0, 0)  # struct sigevent, SIGEV_SIGNAL
+_PRCTL, _CAPGET, _CAPSET = native(157, 167), native(125, 90), native(126, 91)
+_SET_PDEATHSIG, _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVS = 1, 4, 22, 38
+_MODE_FILTER = 2
+_CAPABILITIES_V3 = 0x20080522
+_FILE_CAPABILITIES = 0b110  # root may need these to read a Python that another user installed; Landlock binds them
 
 
-def syscall(number: int | None, *arguments: object) -> int:
-    """Make a system call with integers and pointers as arguments. Raises `OSError` if it fails."""
-    result: int = _syscall(*[ctypes.c_long(a) if isinstance(a, int) else a for a in (number, *arguments)])
-    if result < 0:
-        raise OSError(ctypes.get_errno(), f"system call {number}: {os.strerror(ctypes.get_errno())}")
-    return result
+class Confinement:
+    """Confines the server that makes it. `files` is whether Landlock is there to say which files may be opened."""
+
+    def __init__(self, memory_bytes: int, files: bool) -> None:
+        self._server = os.getpid()
+        _, inherited = resource.getrlimit(resource.RLIMIT_AS)
+        limit = memory_bytes if inherited == resource.RLIM_INFINITY else min(memory_bytes, inherited)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        _drop_capabilities()
+        syscall(_PRCTL, _SET_DUMPABLE, 0, 0, 0, 0)  # no core dumps, and no way in through /proc
+        syscall(_PRCTL, _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        if files:
+            landlock.restrict()
+        syscall(_PRCTL, _SET_SECCOMP, _MODE_FILTER, seccomp.server_filter(files=files), 0, 0)
+        self._die_with_server = prepared(_PRCTL, _SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        self._filter = prepared(_PRCTL, _SET_SECCOMP, _MODE_FILTER, seccomp.child_filter(), 0, 0)
+
+    def enter(self, cpu_seconds: float) -> None:
+        """Confine a child."""
+        if self._die_with_server() or os.getppid() != self._server or self._filter():
+            raise OSError(ctypes.get_errno(), "prctl failed")
+
+    def usage(self, child: int) -> tuple[float, int]:
+        """A running child's CPU seconds, and 0 for its memory, which the kernel limits."""
+        return time.clock_gettime(~child << 3 | 2), 0  # the clock id that clock_getcpuclockid gives
+
+    def peak_memory(self, usage: resource.struct_rusage) -> int:
+        return 0
 
 
-def prctl(option: int, first: int, second: object = 0) -> None:
-    syscall(_PRCTL, option, first, second, 0, 0)
-
-
-def die_with(parent: int) -> None:
-    """Have the kernel kill this process when its parent ends, however that happens."""
-    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        os._exit(1)
-
-
-def kill_after(seconds: float, clock: int) -> None:
-    """Send this process SIGKILL, which it can neither catch nor block, once `clock` has advanced by `seconds`."""
-    timer = ctypes.c_int()
-    syscall(_TIMER_CREATE, clock, _KILL_EVENT, ctypes.byref(timer))
-    nanoseconds = max(1, round(seconds * 1e9))  # zero would disarm the timer
-    syscall(_TIMER_SETTIME, timer.value, 0, struct.pack("4q", 0, 0, *divmod(nanoseconds, 10**9)), 0)
+def _drop_capabilities() -> None:
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITIES_V3, 0))
+    sets = (ctypes.c_uint32 * 6)()  # effective, permitted and inheritable; low words, then high
+    syscall(_CAPGET, header, sets)
+    kept = sets[0] & _FILE_CAPABILITIES
+    syscall(_CAPSET, header, (ctypes.c_uint32 * 6)(kept, kept))

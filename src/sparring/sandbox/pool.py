@@ -2,19 +2,20 @@
 
 import os
 import platform
-import selectors
-import threading
+import select
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
-from sparring.sandbox import landlock, linux
+from sparring.sandbox import landlock
 from sparring.sandbox.jobs import Job, Plan, Result, SandboxError, SandboxSettings
-from sparring.sandbox.protocol import Request
 from sparring.sandbox.selftest import self_test
+from sparring.sandbox.syscalls import MACHINES
 from sparring.sandbox.worker import Worker
 
 T = TypeVar("T")
@@ -25,36 +26,43 @@ ATTEMPTS = 3
 
 MAX_DEFAULT_WORKERS = 64
 
+SUPPORTED = sys.platform == "darwin" or (
+    sys.platform == "linux" and platform.machine() in MACHINES and sys.maxsize > 2**32
+)
 
-def wall_seconds(cpu_seconds: float) -> float:
-    """The backstop for a program that blocks. It is generous, so that a busy machine changes no result."""
-    return 2 + 20 * cpu_seconds
+
+def usable_cores() -> int:
+    return (os.cpu_count() or 1) if sys.platform == "darwin" else len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
 class _Step(Generic[T]):
     number: int
     plan: Plan[T]
-    request: Request
+    job: Job
     faults: int = 0
 
 
 class Sandbox:
-    """Runs jobs in confined processes. Servers start when they are first needed, and stop on `close`."""
+    """Runs jobs in confined processes. Servers start when they are first needed, and stop on `close`.
+
+    Threads may share one. Each call then runs up to `workers` programs at once, and waits for no other call.
+    """
 
     def __init__(self, settings: SandboxSettings | None = None) -> None:
-        if not linux.SUPPORTED:
+        if not SUPPORTED:
             raise SandboxError(
-                f"The sandbox needs 64-bit Linux on {' or '.join(linux.MACHINES)}, and this is {platform.system()} "
-                f"on {platform.machine()}. Run Sparring in a Linux container or virtual machine."
+                f"The sandbox needs macOS, or 64-bit Linux on {' or '.join(MACHINES)}, and this is "
+                f"{platform.system()} on {platform.machine()}. Run Sparring in a Linux container or virtual machine."
             )
         self.settings = settings or SandboxSettings()
-        self.workers = self.settings.workers or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS)
+        self.workers = self.settings.workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
         self.landlock = self.settings.landlock and landlock.available()
+        self.files = self.landlock or sys.platform == "darwin"
+        """Whether programs can import the whole standard library, and have a scratch folder."""
         self._idle: list[Worker] = []
         self._owner = os.getpid()
         self._tested = False
-        self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
         self.run([])  # fail now if confinement does not hold
@@ -62,6 +70,16 @@ class Sandbox:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def layers(self) -> dict[str, bool]:
+        """Each layer of confinement on this system, and whether it is in use."""
+        if sys.platform == "darwin":
+            return dict.fromkeys(
+                ["fork server", "rlimits", "watchdog", "memory watchdog", "Seatbelt", "scratch folder"], True
+            )
+        always = dict.fromkeys(["fork server", "rlimits", "watchdog", "seccomp"], True)
+        return always | {"Landlock": self.landlock, "scratch folder": self.files}
 
     def run(self, jobs: Sequence[Job]) -> list[Result]:
         """One result per job, in order. Raises `SandboxError` if the sandbox itself fails."""
@@ -81,28 +99,26 @@ class Sandbox:
                 yield kept[number] if uses[number] else kept.pop(number)
 
     def close(self) -> None:
-        with self._turn():
-            self._stop_idle()
+        while worker := self._take_idle():
+            worker.close()
 
-    def _turn(self) -> AbstractContextManager[object]:
+    def _take_idle(self) -> Worker | None:
         if self._owner != os.getpid():  # forked: sharing the parent's servers would mix up results
-            self._owner, self._idle, self._lock = os.getpid(), [], threading.RLock()
-        return self._lock
-
-    def _stop_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+            self._owner, self._idle = os.getpid(), []
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
 
     def _tested_dispatch(self, plans: Iterator[Plan[T]]) -> Generator[T, None, None]:
-        with self._turn():
-            try:
-                if not self._tested:
-                    self_test(lambda jobs: list(self._dispatch(map(_alone, jobs))), self.settings)
-                    self._tested = True
-                yield from self._dispatch(plans)
-            except SandboxError:
-                self._stop_idle()
-                raise
+        try:
+            if not self._tested:
+                self_test(lambda jobs: list(self._dispatch(map(_alone, jobs))), self.settings)
+                self._tested = True
+            yield from self._dispatch(plans)
+        except SandboxError:
+            self.close()
+            raise
 
     def _dispatch(self, plans: Iterator[Plan[T]]) -> Iterator[T]:
         """A worker that comes free goes on with its plan, or begins the next. No plan waits for another."""
@@ -113,15 +129,18 @@ class Sandbox:
 
         def start(step: _Step[T]) -> None:
             try:
-                worker = self._idle.pop() if self._idle and not step.faults else Worker(landlock=self.landlock)
+                idle = self._take_idle()
+                if idle and step.faults:  # whatever ended one server may have ended all
+                    idle.close()
+                worker = idle if idle and not step.faults else Worker(self.settings, files=self.files)
                 busy[worker] = step
-                worker.submit(step.request)
+                worker.submit(step.job)
             except OSError as error:
                 raise SandboxError(f"The sandbox could not start a job: {error}") from error
 
         def advance(number: int, plan: Plan[T], result: Any) -> None:
             try:
-                start(_Step(number, plan, self._request(plan.send(result))))
+                start(_Step(number, plan, plan.send(result)))
             except StopIteration as end:
                 outcomes[number] = end.value
 
@@ -152,20 +171,6 @@ class Sandbox:
             for worker in busy:  # interrupted: a later batch must not get these jobs' results
                 worker.close()
 
-    def _request(self, job: Job) -> Request:
-        cpu_seconds = float(job.cpu_seconds or self.settings.cpu_seconds)
-        return Request(
-            job.source,
-            job.setup,
-            tuple(job.calls),
-            tuple(value.data for value in job.inputs),
-            job.module,
-            cpu_seconds,
-            wall_seconds(cpu_seconds),
-            self.settings.memory_mb << 20,
-            self.settings.output_kb << 10,
-        )
-
 
 def _alone(job: Job) -> Plan[Result]:
     return (yield job)
@@ -173,9 +178,10 @@ def _alone(job: Job) -> Plan[Result]:
 
 def _wait(workers: list[Worker]) -> list[Worker]:
     """Block until some workers have answered, died or passed their deadline."""
-    first = min(workers, key=lambda worker: worker.deadline)
-    with selectors.PollSelector() as selector:
-        for worker in workers:
-            selector.register(worker, selectors.EVENT_READ, worker)
-        ready = selector.select(first.deadline - time.monotonic())
-    return [key.data for key, _ in ready] or [first]
+    first = min(workers, key=attrgetter("deadline"))
+    by_descriptor = {worker.descriptor: worker for worker in workers}
+    poll = select.poll()
+    for descriptor in by_descriptor:
+        poll.register(descriptor, select.POLLIN)
+    ready = poll.poll(1000 * max(0, first.deadline - time.monotonic()))
+    return [by_descriptor[descriptor] for descriptor, _ in ready] or [first]

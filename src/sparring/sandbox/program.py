@@ -5,12 +5,11 @@ the most that it can do is to report values, as it could have by returning them.
 """
 
 import os
-import random
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from types import ModuleType
+from typing import Any
 
 from sparring.sandbox.protocol import RAISED, RETURNED, Ending, Request
 from sparring.sandbox.values import decode, encode
@@ -18,37 +17,47 @@ from sparring.sandbox.values import decode, encode
 ERROR_CHARACTERS = 500
 
 _OUT_OF_MEMORY = RAISED + f"{Ending.MEMORY}:MemoryError\n".encode()  # there may be no room to build it later
+_FLUSHES = sys.stdout.flush, sys.stderr.flush
 
 
 def run(request: Request, reply: int) -> None:
-    random.seed(0)
-    module = sys.modules[request.module] = ModuleType(request.module)
-    namespace = vars(module)
-    namespace["__input__"] = lambda index: decode(request.inputs[index])
+    source, setup, calls, inputs, name = request
+    module = sys.modules[name] = ModuleType(name)
+    namespace = module.__dict__
+    namespace["__input__"] = lambda index: decode(inputs[index])
 
-    def load() -> None:
-        exec(compile(request.source, "<program>", "exec"), namespace)
-        exec(request.setup, namespace)
+    def load(source: str | bytes, namespace: dict[str, Any]) -> None:
+        exec(compile(source, "<program>", "exec"), namespace)
+        exec(setup, namespace)
 
-    if _report(load, reply):
-        for call in request.calls:
-            _report(partial(eval, call, namespace), reply)
+    if _report(load, source, namespace, reply):
+        for call in calls:
+            _report(eval, call, namespace, reply)
 
 
-def _report(step: Callable[[], object], reply: int) -> bool:
+def rehearse() -> None:
+    """Fill the interpreter's caches in the server, so that no child has to."""
+    source = "def f(items):\n for item in items: pass\n return [1, 'a', (2.0,)]"
+    for _ in range(20):
+        run((source, "g = f", ("g([1])", "g(())"), (), "program"), sys.stdin.fileno())  # which is /dev/null
+    del sys.modules["program"]
+
+
+def _report(step: Callable[[Any, dict[str, Any]], object], code: object, namespace: dict[str, Any], reply: int) -> bool:
     """Write the outcome of `step` at once, so that it survives if a later one is killed. True if it returned."""
     try:
-        line = RETURNED + encode(step()) + b"\n"
+        line, returned = RETURNED + encode(step(code, namespace)) + b"\n", True
     except MemoryError:
-        line = _OUT_OF_MEMORY
+        line, returned = _OUT_OF_MEMORY, False
     except BaseException as error:
-        line = RAISED + _describe(error) + b"\n"
-    for stream in (sys.__stdout__, sys.__stderr__):
-        with suppress(OSError, ValueError):  # the program may have closed it
-            if stream:
-                stream.flush()
+        line, returned = RAISED + _describe(error) + b"\n", False
+    for flush in _FLUSHES:
+        try:  # noqa: SIM105
+            flush()
+        except (OSError, ValueError):  # the program may have closed the stream
+            pass
     os.write(reply, line)
-    return line.startswith(RETURNED)
+    return returned
 
 
 def _describe(error: BaseException) -> bytes:

@@ -1,28 +1,42 @@
-"""The seccomp allow-list. A system call that is not named here kills the process."""
+"""The seccomp filters. A system call that is not named here kills the process.
+
+Installing a filter takes time in proportion to its length. So the server installs the long allow-list once, and each
+child adds a short filter that takes away what only the server needs.
+"""
 
 import ctypes
 import errno
 import mmap
 import os
 import struct
+from collections.abc import Iterator, Mapping
 
-from sparring.sandbox.linux import PR_SET_SECCOMP, native, prctl
+from sparring.sandbox.syscalls import native
 
-# Each table gives a call's number on x86_64 and on aarch64.
+Calls = Mapping[str, tuple[int | None, int | None]]  # a call's number on x86_64 and on aarch64
+
 ALLOWED = {
     "read": (0, 63),
     "write": (1, 64),
     "readv": (19, 65),
     "writev": (20, 66),
     "pread64": (17, 67),
+    "pwrite64": (18, 68),
+    "ftruncate": (77, 46),
+    "dup": (32, 23),
+    "dup2": (33, None),
+    "dup3": (292, 24),
+    "fcntl": (72, 25),
     "lseek": (8, 62),
     "close": (3, 57),
     "fstat": (5, 80),
     "brk": (12, 214),
+    "mmap": (9, 222),
+    "madvise": (28, 233),
     "munmap": (11, 215),
     "mremap": (25, 216),
     "mprotect": (10, 226),
-    "futex": (202, 98),
+    "set_robust_list": (273, 99),
     "rt_sigaction": (13, 134),
     "rt_sigprocmask": (14, 135),
     "rt_sigreturn": (15, 139),
@@ -36,6 +50,7 @@ ALLOWED = {
     "getrusage": (98, 165),
     "getrandom": (318, 278),
     "getpid": (39, 172),
+    "getppid": (110, 173),
     "gettid": (186, 178),
     "getuid": (102, 174),
     "geteuid": (107, 175),
@@ -49,7 +64,7 @@ ALLOWED = {
     "exit": (60, 93),
     "exit_group": (231, 94),
 }
-# What importing a module needs: allowed only if Landlock is there to say which files.
+# Allowed only if Landlock is there to say which files.
 FILE_ACCESS = {
     "open": (2, None),
     "openat": (257, 56),
@@ -58,9 +73,14 @@ FILE_ACCESS = {
     "newfstatat": (262, 79),
     "statx": (332, 291),
     "getdents64": (217, 61),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
+    "rmdir": (84, None),
+    "rename": (82, None),
+    "renameat": (264, 38),
 }
-# Allowed, and then refused with EACCES if an argument has a bit of `_FORBIDDEN_BITS`.
-RESTRICTED = {"mmap": (9, 222), "madvise": (28, 233), "fcntl": (72, 25)}
+SERVER_ONLY = {"clone": (56, 220), "fork": (57, None), "kill": (62, 129), "prctl": (157, 167), "setitimer": (38, 103)}
+WAITING = {"wait4": (61, 260)}  # a child has nobody to wait for
 # These fail with EACCES, because libraries try them in passing, often on import, and cope.
 REFUSED = {
     "ioctl": (16, 29),
@@ -74,65 +94,89 @@ REFUSED = {
     "access": (21, None),
     "faccessat": (269, 48),
     "faccessat2": (439, 439),
+    "mkdir": (83, None),
+    "mkdirat": (258, 34),
 }
-# These succeed without waiting, so that a sleeping program cannot hold a worker for free.
-SKIPPED = {"nanosleep": (35, 101), "clock_nanosleep": (230, 115)}
-
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_FORBIDDEN_BITS = {  # call: (argument, bits)
-    "open": (1, _WRITING),
-    "openat": (2, _WRITING),
-    "mmap": (3, mmap.MAP_SHARED),  # shared pages outlive their mapping, and so escape the memory limit
-    "madvise": (2, 0xFFFFFFF0),  # higher advice lets root poison physical pages
-    "fcntl": (1, 0xFFFFFFFC),  # higher commands can signal other processes
+# These succeed without waiting, so that no program can hold a worker without using up its CPU time.
+SKIPPED = {
+    "nanosleep": (35, 101),
+    "clock_nanosleep": (230, 115),
+    "futex": (202, 98),
+    "fsync": (74, 82),
+    "fdatasync": (75, 83),
 }
 
-_LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
+_LOAD, _AND, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
 _KILL, _ERRNO, _ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
 _REFUSE = _ERRNO | errno.EACCES
-_MODE_FILTER = 2
+_ACCESS_MODE = os.O_WRONLY | os.O_RDWR
 
 
-class Filter:
-    """The allow-list as a BPF program: compiled once in the fork server, installed by each child."""
-
-    def __init__(self, *, file_access: bool) -> None:
-        program = [
-            _instruction(_LOAD, _ARCHITECTURE),
-            _instruction(_IF_EQUAL, native(0xC000003E, 0xC00000B7), skip_if_true=1),
-            _instruction(_RETURN, _KILL),
-            _instruction(_LOAD, _NUMBER),
-        ]
-        for calls, action in (
-            (ALLOWED | RESTRICTED, _ALLOW),
-            (FILE_ACCESS, _ALLOW if file_access else _REFUSE),
-            (REFUSED, _REFUSE),
-            (SKIPPED, _ERRNO),
-        ):
-            for name, numbers in calls.items():
-                if (number := native(*numbers)) is not None:
-                    body = _decide(name, action)
-                    program += [_instruction(_IF_EQUAL, number, skip_if_false=len(body)), *body]
-        program.append(_instruction(_RETURN, _KILL))
-        self._code = ctypes.create_string_buffer(b"".join(program))
-        self._header = struct.pack("HP", len(program), ctypes.addressof(self._code))  # struct sock_fprog
-
-    def install(self) -> None:
-        prctl(PR_SET_SECCOMP, _MODE_FILTER, self._header)
-
-
-def _decide(name: str, action: int) -> list[bytes]:
-    if name not in _FORBIDDEN_BITS:
-        return [_instruction(_RETURN, action)]
-    argument, bits = _FORBIDDEN_BITS[name]
-    return [
-        _instruction(_LOAD, _ARGUMENTS + 8 * argument),
-        _instruction(_IF_ANY_BIT, bits, skip_if_false=1),
-        _instruction(_RETURN, _REFUSE),
-        _instruction(_RETURN, action),
+def server_filter(*, files: bool) -> object:
+    exceptions = {
+        "open": _unseen_by_landlock(1),
+        "openat": _unseen_by_landlock(2),
+        "mmap": _if_any_bit(3, mmap.MAP_SHARED),  # shared pages outlive their mapping, and so escape the memory limit
+        "madvise": _if_any_bit(2, 0xFFFFFFF0),  # higher advice can reach physical pages
+        "fcntl": _if_equal(1, 0xFFFFFFFF, 1030, _ALLOW) + _if_any_bit(1, 0xFFFFFFFC),  # but for dup, these can signal
+        "futex": _if_any_bit(3, 0xFFFFFFFF, _ERRNO | errno.ETIMEDOUT),  # a wait with a time limit has reached it
+    }
+    program = [
+        _instruction(_LOAD, _ARCHITECTURE),
+        _instruction(_IF_EQUAL, native(0xC000003E, 0xC00000B7), skip_if_true=1),
+        _instruction(_RETURN, _KILL),
+        _instruction(_LOAD, _NUMBER),
+        *_rules(ALLOWED | SERVER_ONLY | WAITING, _ALLOW, exceptions),
+        *_rules(FILE_ACCESS, _ALLOW if files else _REFUSE, exceptions),
+        *_rules(REFUSED, _REFUSE, exceptions),
+        *_rules(SKIPPED, _ERRNO, exceptions),
+        _instruction(_RETURN, _KILL),
     ]
+    return _compiled(program)
+
+
+def child_filter() -> object:
+    program = [
+        _instruction(_LOAD, _NUMBER),
+        *_rules(SERVER_ONLY, _KILL, {}),
+        *_rules({"rmdir": FILE_ACCESS["rmdir"]}, _REFUSE, {}),
+        *_rules({"unlinkat": FILE_ACCESS["unlinkat"]}, _ALLOW, {"unlinkat": _if_any_bit(2, 0xFFFFFFFF)}),  # as rmdir
+        _instruction(_RETURN, _ALLOW),
+    ]
+    return _compiled(program)
+
+
+def _rules(calls: Calls, action: int, exceptions: Mapping[str, list[bytes]]) -> Iterator[bytes]:
+    for name, numbers in calls.items():
+        if (number := native(*numbers)) is not None:
+            body = [*exceptions.get(name, ()), _instruction(_RETURN, action)]
+            yield _instruction(_IF_EQUAL, number, skip_if_false=len(body))
+            yield from body
+
+
+def _unseen_by_landlock(flags: int) -> list[bytes]:
+    """Both ways to truncate a file without opening it for writing."""
+    return _if_equal(flags, _ACCESS_MODE | os.O_TRUNC, os.O_TRUNC) + _if_equal(flags, _ACCESS_MODE, _ACCESS_MODE)
+
+
+def _if_any_bit(argument: int, bits: int, action: int = _REFUSE) -> list[bytes]:
+    test = _instruction(_IF_ANY_BIT, bits, skip_if_false=1)
+    return [_instruction(_LOAD, _ARGUMENTS + 8 * argument), test, _instruction(_RETURN, action)]
+
+
+def _if_equal(argument: int, mask: int, value: int, action: int = _REFUSE) -> list[bytes]:
+    test = _instruction(_AND, mask), _instruction(_IF_EQUAL, value, skip_if_false=1)
+    return [_instruction(_LOAD, _ARGUMENTS + 8 * argument), *test, _instruction(_RETURN, action)]
 
 
 def _instruction(code: int, operand: int | None, *, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
     return struct.pack("HBBI", code, skip_if_true, skip_if_false, operand)
+
+
+class _Program(ctypes.Structure):  # struct sock_fprog
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+
+def _compiled(program: list[bytes]) -> object:
+    return ctypes.byref(_Program(len(program), b"".join(program)))

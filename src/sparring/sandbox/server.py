@@ -1,71 +1,84 @@
 """The fork server: a clean interpreter that forks one child per job, and confines it.
 
-The server never reads a job, so a child inherits nothing of the caller or of an earlier job.
+The server never reads a job, so a child inherits nothing of the caller or of an earlier job. A child's cost is
+mostly the pages that it touches, so whatever can be done before the fork is.
 """
 
+import ctypes
 import gc
 import marshal
-import math
 import os
+import random
 import resource
 import signal
 import sys
-import time
 from contextlib import suppress
 from typing import NoReturn
 
-from sparring.sandbox import landlock, linux, program, seccomp
-from sparring.sandbox.protocol import CONFINED, EXIT, Request
+from sparring.sandbox import program
+from sparring.sandbox.protocol import CONFINED, ORDER
+from sparring.sandbox.watchdog import Watchdog
+
+if sys.platform == "darwin":
+    from sparring.sandbox.macos import Confinement
+else:
+    from sparring.sandbox.linux import Confinement
 
 PRELOADED = """
-    array binascii bisect cmath collections copy datetime decimal enum fractions functools heapq itertools json math
-    operator random re statistics string typing zlib encodings.latin_1
+    bisect collections copy datetime decimal enum fractions functools heapq itertools json math operator random re
+    statistics string typing binascii zlib encodings.latin_1
 """
-"""Modules that solutions often import. Every further one makes each fork a little slower."""
+"""Modules that solutions often import, or that need a system library. Each makes a fork a little slower."""
 
 PRELOADED_WITHOUT_FILES = """
-    __future__ _strptime abc ast base64 calendar contextlib csv dataclasses difflib graphlib hashlib io keyword numbers
-    pprint queue struct textwrap traceback unicodedata warnings encodings.ascii encodings.unicode_escape
-    encodings.utf_16
+    __future__ _strptime abc array ast base64 calendar cmath contextlib csv dataclasses difflib graphlib
+    hashlib io keyword numbers pprint queue socket struct textwrap traceback unicodedata warnings encodings.ascii
+    encodings.unicode_escape encodings.utf_16
 """
 """Loaded as well when there is no Landlock, because a child then cannot open even the standard library."""
 
+MAX_OPEN_FILES = 64
 
-def serve(caller: int, control: int, job: int, reply: int, use_landlock: int) -> None:
-    """Fork a child for each byte from the socket `control`, until it closes."""
-    linux.die_with(caller)
-    linux.prctl(linux.PR_SET_DUMPABLE, 0)  # no core dumps, and no way in through /proc
-    linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
+# os.fork would also mend locks that only threads can break, and seed `random` afresh.
+_fork = ctypes.PyDLL(None, use_errno=True).fork
+
+
+def serve(caller: int, control: int, job: int, reply: int, files: int, memory_bytes: int, output_bytes: int) -> None:
+    """Fork a child for each order from the socket `control`, until it closes."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the caller's mask is inherited
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it; here it enforces the output limit
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, wait4 would report nothing
     os.environ.clear()
     del sys.argv[1:]
-    for name in (PRELOADED if use_landlock else PRELOADED + PRELOADED_WITHOUT_FILES).split():
+    for name in (PRELOADED if files else PRELOADED + PRELOADED_WITHOUT_FILES).split():
         with suppress(ImportError):  # some builds of Python lack zlib, for one
             __import__(name)
-    if use_landlock:
-        landlock.restrict()
-    allow_list = seccomp.Filter(file_access=bool(use_landlock))
-    server = os.getpid()
+    _set_limits(output_bytes)
+    confinement = Confinement(memory_bytes, bool(files))
+    watchdog = Watchdog(caller, confinement, memory_bytes, bool(files))
+    program.rehearse()
+    random.seed(0)
     gc.freeze()  # or a child's first collection would copy every page
+    try:
+        while order := os.read(control, ORDER.size):
+            cpu_seconds, wall_seconds = ORDER.unpack(order)
+            child = _fork()
+            if child == 0:
+                _run_child(confinement, cpu_seconds, control, job, reply)
+            if child < 0:
+                raise OSError(ctypes.get_errno(), "fork failed; is there a limit on processes?")
+            os.write(control, watchdog.watch(child, cpu_seconds, wall_seconds))
+    finally:
+        watchdog.close()
 
-    while os.read(control, 1):
-        child = os.fork()
-        if child == 0:
-            os.close(control)
-            _run_child(server, job, reply, allow_list)
-        _, status, usage = os.wait4(child, 0)
-        os.write(control, EXIT.pack(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime))
 
-
-def _run_child(server: int, job: int, reply: int, allow_list: seccomp.Filter) -> NoReturn:
+def _run_child(confinement: Confinement, cpu_seconds: float, control: int, job: int, reply: int) -> NoReturn:
     leave, code = os._exit, 1  # the program may replace os._exit
     try:
-        linux.die_with(server)
-        request = Request(*marshal.loads(os.pread(job, os.fstat(job).st_size, 0)))
-        _set_limits(request)
-        allow_list.install()
-        os.write(job, CONFINED)
+        os.close(control)
+        confinement.enter(cpu_seconds)
+        os.pwrite(job, CONFINED, 0)
+        request = marshal.loads(os.pread(job, os.lseek(job, 0, os.SEEK_END), len(CONFINED)))
         os.close(job)
         program.run(request, reply)
         code = 0
@@ -75,15 +88,12 @@ def _run_child(server: int, job: int, reply: int, allow_list: seccomp.Filter) ->
         leave(code)
 
 
-def _set_limits(request: Request) -> None:
+def _set_limits(output_bytes: int) -> None:
     for kind, limit in (
-        (resource.RLIMIT_AS, request.memory_bytes),
-        (resource.RLIMIT_FSIZE, request.output_bytes + 1),  # the extra byte shows that the limit was passed
-        (resource.RLIMIT_CPU, math.ceil(request.cpu_seconds) + 1),
-        (resource.RLIMIT_NOFILE, 64),
+        (resource.RLIMIT_FSIZE, output_bytes + 1),  # the extra byte shows that the limit was passed
+        (resource.RLIMIT_NOFILE, MAX_OPEN_FILES),
+        (resource.RLIMIT_CORE, 0),
     ):
         _, inherited = resource.getrlimit(kind)
         lowest = limit if inherited == resource.RLIM_INFINITY else min(limit, inherited)
         resource.setrlimit(kind, (lowest, lowest))
-    linux.kill_after(request.cpu_seconds, time.CLOCK_PROCESS_CPUTIME_ID)
-    linux.kill_after(request.wall_seconds, time.CLOCK_MONOTONIC)

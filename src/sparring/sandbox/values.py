@@ -11,6 +11,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from itertools import chain
+from json.encoder import encode_basestring_ascii
+from operator import index
 from typing import Any, NamedTuple
 
 COSTLY_BYTES = 8192
@@ -76,7 +78,7 @@ _KINDS = {
     "datetime": _Kind(datetime, lambda v: [v.isoformat()], lambda p: datetime.fromisoformat(p[0])),
     "date": _Kind(date, lambda v: [v.isoformat()], lambda p: date.fromisoformat(p[0])),
     "timedelta": _Kind(timedelta, lambda v: [v.days, v.seconds, v.microseconds], lambda p: timedelta(*p)),
-    "Fraction": _Kind(Fraction, lambda v: [v.numerator, v.denominator], lambda p: Fraction(p[0], p[1])),
+    "Fraction": _Kind(Fraction, lambda v: [v.numerator, v.denominator], lambda p: Fraction(index(p[0]), index(p[1]))),
     "keys": _Kind(KeysView, iter, lambda p: dict.fromkeys(p).keys()),
     "values": _Kind(ValuesView, iter, lambda p: dict(enumerate(p)).values()),
     "items": _Kind(ItemsView, chain.from_iterable, lambda p: _pair_up(p).items()),
@@ -88,21 +90,29 @@ _KINDS = {
         linear=True,
     ),
 }
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_SPELLINGS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def encode(value: object) -> bytes:
-    return _to_json(_tag(value)).encode()
+    return _json(value).encode()
 
 
-def _tag(value: object) -> object:
+def _json(value: object) -> str:
+    """In one pass, and without a JSONEncoder, which takes a fresh child longer to set up than most values take."""
+    if value is None or value is True or value is False:
+        return "null" if value is None else "true" if value else "false"
     # Long integers go as hexadecimal, which has no limit on digits and parses in linear time.
-    if value is None or isinstance(value, (str, float)) or (isinstance(value, int) and value.bit_length() <= 64):
-        return value
+    if isinstance(value, int) and value.bit_length() <= 64:
+        return int.__repr__(value)
     if isinstance(value, list):
-        return [_tag(item) for item in value]
+        return f"[{','.join(map(_json, value))}]"
+    if isinstance(value, str):
+        return encode_basestring_ascii(value)
+    if isinstance(value, float):
+        text = float.__repr__(value)
+        return _SPELLINGS.get(text, text)
     name = next(name for name, kind in _KINDS.items() if isinstance(value, kind.type))
-    return {name: [_tag(part) for part in _KINDS[name].split(value)]}
+    return f'{{"{name}":[{",".join(map(_json, _KINDS[name].split(value)))}]}}'
 
 
 def decode(data: bytes, *, linear_only: bool = False) -> object:
