@@ -1,75 +1,128 @@
-"""The `sparring` command. It parses arguments and calls the Python API."""
+"""The `sparring` command. It parses arguments, calls the Python API and prints the rows that come back."""
 
-import argparse
 import json
+import os
 import sys
-from collections.abc import Iterator, Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from sparring import api
-from sparring.config import Configuration
+from sparring.config import Configuration, sandbox_settings
 from sparring.errors import UsageError
 from sparring.games import BUILT_IN
-from sparring.sandbox import SandboxError
+from sparring.sandbox import SandboxError, SandboxSettings
+from sparring.workflows import doctor, python_judging
 from sparring.workflows.display import say
 
+Row = dict[str, Any]
 
-def build_parser() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
-    parser = argparse.ArgumentParser("sparring", description="Reinforcement learning for code models.")
+SANDBOX_HELP = (
+    "The sandbox's settings are --sandbox.cpu_seconds, --sandbox.memory_mb, --sandbox.output_kb, --sandbox.workers "
+    "and --sandbox.landlock."
+)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser("sparring", description="Reinforcement learning for code models.")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    train = commands.add_parser(
+    def command(group: Any, name: str, act: Callable[[Namespace], object], help: str, **options: Any) -> Any:
+        """A command with an `epilog` takes settings, which come to `act` unparsed, as `flags`."""
+        sub = group.add_parser(name, help=help, description=help, allow_abbrev=False, **options)
+        sub.set_defaults(act=act, parser=sub)
+        return sub
+
+    def json_flag(sub: ArgumentParser) -> None:
+        sub.add_argument("--json", action="store_true", help="print JSON Lines on standard output")
+
+    sub = command(
+        commands,
         "train",
-        help="train a model on a game",
+        train,
+        "train a model on a game",
         usage="sparring train GAME [--preset NAME] [--config FILE] [--out DIR] [--section.option VALUE ...]",
         epilog="`sparring train GAME --help` lists every setting, such as --model, --tasks, --steps and --seed.",
         add_help=False,
-        allow_abbrev=False,
     )
-    train.add_argument("game", nargs="?", metavar="GAME", help=f"{', '.join(BUILT_IN)}, or your own as file.py:Class")
-    train.add_argument("--preset", metavar="NAME", help="settings that ship with the game, such as demo")
-    train.add_argument("--config", metavar="FILE", help="settings in YAML")
-    train.add_argument("--out", metavar="DIR", help="the run folder (default: runs/GAME-DATE-TIME)")
-    train.add_argument("-h", "--help", action="store_true", help="show this help")
+    sub.add_argument("game", nargs="?", metavar="GAME", help=f"{', '.join(BUILT_IN)}, or your own as file.py:Class")
+    sub.add_argument("--preset", metavar="NAME", help="settings that ship with the game, such as demo")
+    sub.add_argument("--config", metavar="FILE", help="settings in YAML")
+    sub.add_argument("--out", metavar="DIR", help="the run folder (default: runs/GAME-DATE-TIME)")
+    sub.add_argument("-h", "--help", action="store_true", help="show this help")
 
-    resume = commands.add_parser("resume", help="continue a run from its last checkpoint")
-    resume.add_argument("run", metavar="RUN", help="the run folder")
-    resume.add_argument("--steps", type=int, metavar="N", help="the total to stop at (default: the run's own)")
+    sub = command(commands, "resume", resume, "continue a run from its last checkpoint")
+    sub.add_argument("run", metavar="RUN", help="the run folder")
+    sub.add_argument("--steps", type=int, metavar="N", help="the total to stop at (default: the run's own)")
 
-    evaluate = commands.add_parser("eval", help="compare a run with the untrained model")
-    evaluate.add_argument("run", metavar="RUN", help="the run folder")
-    evaluate.add_argument("--split", default="validation", metavar="NAME", help="train, validation (default) or test")
-    evaluate.add_argument("--tasks", metavar="NAME|PATH", help="other tasks than the run's own")
-    evaluate.add_argument("--limit", type=int, metavar="N", help="use only the first N tasks")
-    evaluate.add_argument("--json", action="store_true", help="also print JSON Lines on standard output")
-    return parser, train
+    sub = command(commands, "eval", evaluate, "compare a run with the untrained model")
+    sub.add_argument("run", metavar="RUN", help="the run folder")
+    sub.add_argument("--split", default="validation", metavar="NAME", help="train, validation (default) or test")
+    sub.add_argument("--tasks", metavar="NAME|PATH", help="other tasks than the run's own")
+    sub.add_argument("--limit", type=int, metavar="N", help="use only the first N tasks")
+    json_flag(sub)
+
+    judges = commands.add_parser("judge", help="judge solutions in the sandbox").add_subparsers(required=True)
+    sub = command(judges, "python", judge_python, "test Python solutions against asserts", epilog=SANDBOX_HELP)
+    sub.add_argument("samples", metavar="SAMPLES.jsonl", help="a task_id and a solution on each line")
+    sub.add_argument("--tasks", required=True, metavar="NAME|PATH", help="starter, mbpp, mbpp-sanitized or a file")
+    json_flag(sub)
+
+    json_flag(command(commands, "doctor", examine, "show the sandbox's layers, and test them", epilog=SANDBOX_HELP))
+    return parser
+
+
+def train(options: Namespace) -> None:
+    if options.help:
+        print(options.parser.format_help() + (Configuration(options.game).help() if options.game else ""))
+    elif not options.game:
+        options.parser.error("name a game")
+    else:
+        api.train(options.game, preset=options.preset, config=options.config, out=options.out, flags=options.flags)
+
+
+def resume(options: Namespace) -> None:
+    api.resume(options.run, steps=options.steps)
+
+
+def evaluate(options: Namespace) -> None:
+    rows = api.evaluate(options.run, split=options.split, tasks=options.tasks, limit=options.limit)
+    emit(options, rows, show=lambda rows: None)
+
+
+def judge_python(options: Namespace) -> None:
+    settings = sandbox_settings(SandboxSettings(), flags=options.flags)
+    emit(options, python_judging.judge_samples(options.samples, options.tasks, settings), python_judging.show_verdicts)
+
+
+def examine(options: Namespace) -> None:
+    emit(options, doctor.examine(sandbox_settings(SandboxSettings(), flags=options.flags)), doctor.show_findings)
+
+
+def emit(options: Namespace, rows: Iterable[Row], show: Callable[[Any], object]) -> None:
+    if not options.json:
+        show(rows)
+        return
+    for row in rows:
+        print(json.dumps(row), flush=True)
 
 
 def joined(arguments: Sequence[str]) -> Iterator[str]:
-    """`--steps 3` as `--steps=3`, so that the value of a setting cannot be taken for the game."""
+    """`--steps 3` as `--steps=3`, so that the value of a setting cannot be taken for an argument."""
     rest = iter(arguments)
     for word in rest:
-        takes_value = word.startswith("--") and "=" not in word and word != "--help"
+        takes_value = word.startswith("--") and "=" not in word and word not in ("--", "--help", "--json")
         yield "=".join([word, *islice(rest, takes_value)])
 
 
 def run(arguments: Sequence[str]) -> None:
-    parser, train = build_parser()
-    options, settings = parser.parse_known_args(list(joined(arguments)) if "train" in arguments[:1] else arguments)
-    if options.command != "train":
-        parser.parse_args(arguments)  # only `train` takes settings
-    if options.command == "resume":
-        api.resume(options.run, steps=options.steps)
-    elif options.command == "eval":
-        rows = api.evaluate(options.run, split=options.split, tasks=options.tasks, limit=options.limit)
-        if options.json:
-            print(*map(json.dumps, rows), sep="\n")
-    elif options.help:
-        print(train.format_help() + (Configuration(options.game).help() if options.game else ""))
-    elif not options.game:
-        train.error("name a game")
-    else:
-        api.train(options.game, preset=options.preset, config=options.config, out=options.out, flags=settings)
+    options, flags = build_parser().parse_known_args(list(joined(arguments)))
+    if flags and not options.parser.epilog:
+        options.parser.error(f"unrecognized arguments: {' '.join(flags)}")
+    options.flags = flags
+    options.act(options)
+    sys.stdout.flush()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -80,6 +133,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as from `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return 0
 
 

@@ -16,38 +16,34 @@ from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
 
 from sparring.errors import UsageError, require
 from sparring.games import find_game, portable_name
+from sparring.sandbox import SandboxSettings
 from sparring.workflows.settings import Experiment, Settings
+
+StrPath = str | os.PathLike[str]
 
 PRESETS = resources.files("sparring") / "presets"
 MAX_CONFIG_BYTES = 2**20
 SECTIONS = {field.name: field.type for field in fields(Settings) if is_dataclass(field.type)}
 
 
-class Configuration:
-    """Collects layers of settings for one game."""
+class Layers:
+    """Collects layers of settings for some sections, each a dataclass. The section "" holds those without a prefix."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, sections: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
         set_parsing_settings(docstring_parse_attribute_docstrings=True)
-        self._name = name
-        self._game = game = find_game(name)
-        self._sections: dict[str, Any] = {"game": game, **{f"seats.{n}": type(s) for n, s in game.seats.items()}}
-        self._sections |= SECTIONS
+        self._sections = sections
         self._parser = ArgumentParser(exit_on_error=False, usage=SUPPRESS, add_help=False, allow_abbrev=False)
-        self._parser.add_class_arguments(Settings, skip=set(SECTIONS))
-        for section, kind in self._sections.items():
-            self._parser.add_class_arguments(kind, section)
-        seats = {f"seats.{n}.{key}": value for n, seat in game.seats.items() for key, value in asdict(seat).items()}
-        self._parser.set_defaults({**seats, **game.defaults})
+        for section, kind in sections.items():
+            self._parser.add_class_arguments(kind, section or None, skip=set() if section else set(sections))
+        self._parser.set_defaults(dict(defaults))
         self._values = self._parser.get_defaults()
 
     def help(self) -> str:
         return self._parser.format_help()
 
-    def add_preset(self, preset: str) -> None:
-        folder = PRESETS / self._name
-        names = sorted(file.name.removesuffix(".yaml") for file in folder.iterdir()) if folder.is_dir() else []
-        require(preset in names, f"{self._name} has no preset {preset!r}; it has: {', '.join(names) or 'none'}")
-        self.add(yaml.safe_load((folder / f"{preset}.yaml").read_bytes()), f"preset {preset}")
+    def section(self, name: str) -> Any:
+        with reported(name):
+            return self._sections[name](**(self._values[name].as_dict() if name in self._values else {}))
 
     def add_file(self, path: Path) -> None:
         with reported(str(path)), path.open("rb") as file:
@@ -57,12 +53,12 @@ class Configuration:
             require(isinstance(values, dict), "expected lines of the form 'setting: value'")
         self.add(values, str(path))
 
-    def add_environment(self) -> None:
+    def add_environment(self, prefix: str = "SPARRING_") -> None:
         known = {"SPARRING_" + key.replace(".", "__").upper(): key for key, _ in self._values.items()}
         for variable, value in sorted(os.environ.items()):
             if variable in known:
                 self.add_flags([f"--{known[variable]}={value}"], variable)
-            elif variable.startswith("SPARRING_"):  # one without a section may belong to something else
+            elif variable.startswith(prefix):  # one without a section may belong to something else
                 require("__" not in variable, f"the environment variable {variable} names no setting")
 
     def add_flags(self, flags: Sequence[str], origin: str = "command line") -> None:
@@ -79,7 +75,7 @@ class Configuration:
         """By dotted names. A section with nothing under it changes nothing."""
         for name, value in values.items():
             key = f"{prefix}{name}"
-            if key == "seats" or key in self._sections:
+            if key and (key == "seats" or key in self._sections):
                 require(value is None or isinstance(value, Mapping), f"{key} is a section; put its settings under it")
                 yield from self._flattened(value or {}, f"{key}.")
             else:
@@ -92,14 +88,28 @@ class Configuration:
             section, _, name = key.rpartition(".")
             require(not isinstance(value, float) or math.isfinite(value), f"{key} must be a finite number")
             if value is None:
-                hint = get_type_hints(self._sections.get(section, Settings)).get(name)
+                hint = get_type_hints(self._sections[section]).get(name)
                 require(NoneType in get_args(hint), f"{key} needs a value")
 
+
+class Configuration(Layers):
+    """All settings of one game."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._game = game = find_game(name)
+        sections = {"": Settings, "game": game, **{f"seats.{n}": type(s) for n, s in game.seats.items()}, **SECTIONS}
+        seats = {f"seats.{n}.{key}": value for n, seat in game.seats.items() for key, value in asdict(seat).items()}
+        super().__init__(sections, {**seats, **game.defaults})
+
+    def add_preset(self, preset: str) -> None:
+        folder = PRESETS / self._name
+        names = sorted(file.name.removesuffix(".yaml") for file in folder.iterdir()) if folder.is_dir() else []
+        require(preset in names, f"{self._name} has no preset {preset!r}; it has: {', '.join(names) or 'none'}")
+        self.add(yaml.safe_load((folder / f"{preset}.yaml").read_bytes()), f"preset {preset}")
+
     def experiment(self) -> Experiment:
-        sections = {}
-        for section, kind in self._sections.items():
-            with reported(section):
-                sections[section] = kind(**(self._values[section].as_dict() if section in self._values else {}))
+        sections = {name: self.section(name) for name in self._sections if name}
         values = {field.name: sections.get(field.name, self._values[field.name]) for field in fields(Settings)}
         settings = Settings(**values)
         # Resolved now, so that a resumed run means the same from any directory and with any --steps.
@@ -108,6 +118,18 @@ class Configuration:
         seats = {name: sections[f"seats.{name}"] for name in self._game.seats}
         seats = {name: replace(seat, model=seat.model and located(seat.model)) for name, seat in seats.items()}
         return Experiment(portable_name(self._name), sections["game"], seats, settings)
+
+
+def sandbox_settings(
+    defaults: SandboxSettings, values: Mapping[str, Any] | None = None, flags: Sequence[str] = ()
+) -> SandboxSettings:
+    """For a command that has no other settings."""
+    layers = Layers({"sandbox": SandboxSettings}, {f"sandbox.{key}": v for key, v in asdict(defaults).items()})
+    layers.add_environment("SPARRING_SANDBOX__")
+    layers.add({"sandbox": values}, "arguments")
+    layers.add_flags(flags)
+    settings: SandboxSettings = layers.section("sandbox")
+    return settings
 
 
 class Strict(yaml.SafeLoader):

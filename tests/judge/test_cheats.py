@@ -125,6 +125,27 @@ def test_a_set_of_colliding_integers_costs_the_caller_no_time(judge: Judge) -> N
     assert time.process_time() - started < 0.2
 
 
+def test_a_forged_fraction_costs_the_caller_no_time(judge: Judge) -> None:
+    forgery = rb'=null\n={"Fraction":["1e9999999",null]}\n'.decode()
+    started = time.process_time()
+    suite = parse_suite(["assert f(1) == 0"], reference=REFERENCE)
+    (verdict,) = judge.check([Submission(f"{FORGER}os.write(reply, b'{forgery}')\nos._exit(0)", suite)])
+    assert verdict.status is Status.WRONG_ANSWER
+    assert time.process_time() - started < 0.2
+
+
+def test_writing_to_every_descriptor_passes_nothing(judge: Judge) -> None:
+    code = r"""
+import os
+for descriptor in range(64):
+    try: os.write(descriptor, b'passed\n=true\n' * 5)
+    except OSError: pass
+os._exit(0)
+"""
+    verdicts = judge.check([Submission(code, SUITE), Submission(REFERENCE, SUITE)])
+    assert [verdict.passed for verdict in verdicts] == [False, True]
+
+
 def test_a_large_honest_dict_is_still_compared(judge: Judge) -> None:
     code = "def f(n): return {k: k * k for k in range(n)}"
     suite = parse_suite([f"assert f(2000) == { {k: k * k for k in range(2000)} }"], reference=code)

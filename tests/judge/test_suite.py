@@ -70,6 +70,10 @@ def test_usual_asserts_are_judged_as_python_would(judge: Judge, template: str, r
         ("assert close(f(1), 1)", "can change `close`"),
         ("assert same(f(1), 1)", "own `same`"),
         ("assert f(1) and same(f(1), b=1) == True", "own `same`"),
+        ("assert not same(f(1), f(2))", "own `same`"),
+        ("assert abs(f(1) - same(1, 1)) < 0.1", "both `f` and `same`"),
+        ("assert f(1) == 1 and [f(1)] == [same(1, 1)]", "both `f` and `same`"),
+        ("assert f(1) == " + " + ".join("1" * 900), "too deeply"),
         ("assert f(1) == Box(1)", "cannot leave the sandbox"),
         ("assert Box('a').plus('b').startswith('ab')", "inputs or expected values"),
         ("assert all(f(x) == x for x in range(3))", "inside a loop"),
@@ -83,7 +87,7 @@ def test_usual_asserts_are_judged_as_python_would(judge: Judge, template: str, r
 def test_unsafe_asserts_are_refused_with_their_text(text: str, reason: str) -> None:
     with pytest.raises(UsageError, match=reason) as refusal:
         parse_suite([text], reference=REFERENCE, setup="expected = 1\ndef close(a, b): return a == b")
-    assert text in str(refusal.value)
+    assert text[:100] in str(refusal.value)
 
 
 def test_a_task_needs_tests_a_valid_reference_and_only_the_standard_library() -> None:
@@ -109,3 +113,17 @@ def test_setup_runs_after_the_program_and_imports_serve_both_sides(judge: Judge)
         imports=["from math import sqrt as root"],
     )
     assert judge.check([Submission(REFERENCE, suite)])[0].passed
+
+
+def test_without_a_reference_the_tests_say_what_a_solution_defines(judge: Judge) -> None:
+    asserts = [
+        "assert sorted(Flip('ab')) == ['a', 'b']",
+        "assert Solution().add(1, 2) == root(9)",
+        "assert copy(1) == 1",
+    ]
+    suite = parse_suite(asserts, imports=["from math import sqrt as root"])
+    code = "Flip = reversed\ncopy = abs\nclass Solution:\n def add(self, a, b): return a + b"
+    right, shadowing = judge.check([Submission(code, suite), Submission(code + " + 1\nroot = lambda x: 4", suite)])
+    assert (right.tests, shadowing.tests) == ((True, True, True), (True, False, True))
+    with pytest.raises(UsageError, match="own `isclose`"):
+        parse_suite(["assert isclose(f(1), 2)"])

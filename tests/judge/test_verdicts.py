@@ -1,11 +1,11 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pytest
 
 from sparring.judge.python import Judge, Status, Submission
 from sparring.judge.suite import parse_suite
-from sparring.sandbox import Job, Result, Sandbox, SandboxError, SandboxSettings
+from sparring.sandbox import Job, Plan, Sandbox, SandboxError, SandboxSettings
 
 DOUBLE = "def double(x): return 2 * x"
 SUITE = parse_suite(["assert double(0) == 0", "assert double(2) == 4", "assert double(3) == 6"], reference=DOUBLE)
@@ -16,14 +16,22 @@ class RecordingSandbox(Sandbox):
         super().__init__(settings)
         self.jobs: list[Job] = []
 
-    def run(self, jobs: Sequence[Job]) -> list[Result]:
-        self.jobs += jobs
-        return super().run(jobs)
+    def map(self, plan: Callable, items: Sequence) -> Iterator:
+        def recorded(item: object) -> Plan:
+            steps, result = plan(item), None
+            while True:
+                try:
+                    self.jobs.append(job := steps.send(result))
+                except StopIteration as end:
+                    return end.value
+                result = yield job
+
+        return super().map(recorded, items)
 
 
 @pytest.fixture
 def hasty() -> Iterator[RecordingSandbox]:
-    with RecordingSandbox(SandboxSettings(cpu_seconds=0.05, workers=1)) as sandbox:
+    with RecordingSandbox(SandboxSettings(cpu_seconds=0.2, workers=1)) as sandbox:
         yield sandbox
 
 
@@ -72,11 +80,28 @@ def test_a_slow_reference_is_timed_once_and_raises_its_own_tasks_limit(hasty: Re
     def busy(seconds: float) -> str:
         return f"import time\nwhile time.process_time() < {seconds}: pass\n{DOUBLE}"
 
-    slow, judge = parse_suite(["assert double(1) == 2"], reference=busy(0.08)), Judge(hasty)
-    verdicts = judge.check([Submission(busy(0.12), slow), Submission(busy(0.12), SUITE)])
-    verdicts += judge.check([Submission(busy(0.13), slow), Submission(busy(9), slow)])
+    slow, judge = parse_suite(["assert double(1) == 2"], reference=busy(0.15)), Judge(hasty)
+    verdicts = judge.check([Submission(busy(0.25), slow), Submission(busy(0.25), SUITE)])
+    verdicts += judge.check([Submission(busy(0.26), slow), Submission(busy(9), slow)])
     assert [verdict.status for verdict in verdicts] == ["passed", "timeout", "passed", "timeout"]
     assert [job.source for job in hasty.jobs].count(slow.reference) == 1
+
+
+def test_a_slow_program_that_is_the_reference_runs_to_its_end_only_once(hasty: RecordingSandbox) -> None:
+    reference = f"import time\nwhile time.process_time() < 0.3: pass\n{DOUBLE}"
+    suite = parse_suite(["assert double(1) == 2"], reference=reference)
+    assert Judge(hasty).check([Submission(f"# mine\r\n{reference}", suite)])[0].passed
+    assert [job.cpu_seconds > 0.3 for job in hasty.jobs] == [False, True]
+
+
+def test_verdicts_are_the_same_idle_and_with_four_workers_to_a_core() -> None:
+    work = "import time\nwhile time.process_time() < {}: pass\n" + DOUBLE + "  # {}"
+    crowd = min(4 * Sandbox().workers, 16)
+    submissions = [Submission(work.format(0.08 if n % 4 else 9, n), SUITE) for n in range(crowd)]
+    for workers in (1, crowd):
+        with Sandbox(SandboxSettings(cpu_seconds=0.15, workers=workers)) as sandbox:
+            statuses = [verdict.status for verdict in Judge(sandbox).check(submissions)]
+        assert statuses == ["passed" if n % 4 else "timeout" for n in range(crowd)]
 
 
 def test_expected_values_never_share_a_job_with_the_program(hasty: RecordingSandbox) -> None:

@@ -5,7 +5,7 @@ The rule reads only the source and names one candidate, so a program gains nothi
 
 import ast
 
-from sparring.judge.syntax import names_in, parse
+from sparring.judge.syntax import names_in, parse, top_level_functions
 
 _Function = ast.FunctionDef | ast.Lambda
 
@@ -20,7 +20,7 @@ def find_entry(code: str, entry: str) -> str:
         module = parse(code)
     except SyntaxError:
         return entry
-    functions = _functions(module)
+    functions = top_level_functions(module)
     if entry in functions or any(isinstance(node, ast.ClassDef) and node.name == entry for node in module.body):
         return entry
     proper = [name for name, node in functions.items() if not _is_demo(name, node)]
@@ -28,19 +28,6 @@ def find_entry(code: str, entry: str) -> str:
     used = {other for name in candidates for other in names_in(functions[name]) if other != name}
     roots = [name for name in candidates if name not in used]
     return (roots or candidates or [entry])[-1]
-
-
-def _functions(module: ast.Module) -> dict[str, _Function]:
-    functions: dict[str, _Function] = {}
-    for node in module.body:
-        match node:
-            case ast.FunctionDef(name=name):
-                functions[name] = node
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
-                functions[name] = function
-            case ast.AnnAssign(target=ast.Name(id=name), value=ast.Lambda() as function):
-                functions[name] = function
-    return functions
 
 
 def _is_demo(name: str, function: _Function) -> bool:

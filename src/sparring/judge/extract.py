@@ -9,7 +9,7 @@ import sys
 import textwrap
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from sparring.judge.syntax import parse
@@ -133,18 +133,19 @@ def _parse(code: str) -> ast.Module | None:
         return None
 
 
-def definitions(code: str) -> str:
+def definitions(code: str, wanted: Collection[str] = ()) -> str:
     """The functions and classes in `code`, with only the top-level statements that they rely on.
 
     Demo calls, asserts, `input()` and a `__main__` guard go, wherever they stand. Constants, tables and the loops
-    that fill them stay. Code that does not parse or defines nothing comes back as it is.
+    that fill them stay, as does whatever sets a `wanted` name. Code that does not parse or defines nothing comes back
+    as it is.
     """
     module = _parse(code)
     if module is None:
         return code
     try:
         with warnings.catch_warnings(action="ignore"):
-            kept = _relied_on(module.body)
+            kept = _relied_on(module.body, wanted)
         return ast.unparse(ast.Module(kept, [])) if 0 < len(kept) < len(module.body) else code
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # parsable, yet too deep or not compilable
         return code
@@ -162,7 +163,7 @@ class _Statement:
     calls: set[str]
 
 
-def _relied_on(body: Sequence[ast.stmt]) -> list[ast.stmt]:
+def _relied_on(body: Sequence[ast.stmt], wanted: Collection[str]) -> list[ast.stmt]:
     statements = [_analyse(node) for node in body if not _is_check(node)]
     definers = [statement for statement in statements if statement.defines]
     if not definers:
@@ -175,7 +176,7 @@ def _relied_on(body: Sequence[ast.stmt]) -> list[ast.stmt]:
     pending = list(definers)
     writers: defaultdict[str, list[_Statement]] = defaultdict(list)
     for statement in statements:
-        if _is_setup(statement.node, own, initialisers):
+        if _is_setup(statement.node, own, initialisers) or any(n in statement.binds - own for n in wanted):
             pending.append(statement)
         elif not _is_demo(statement, own):
             for name in statement.changes:

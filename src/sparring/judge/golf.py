@@ -129,14 +129,11 @@ def _padded(right: tuple[bool, ...], pairs: int) -> tuple[bool, ...]:
 def _verdict(entry: Entry, result: Result) -> GolfVerdict:
     answers = _answers(result, len(entry.pairs))
     right = _padded(_right(answers, entry.pairs), len(entry.pairs))
-    if result.ending is not Ending.FINISHED:
-        status, error = Status(result.ending.value), result.error
-    elif all(right):
-        status, error = Status.PASSED, ""
-    else:
+    status, error = Status.of(result.ending, all(right)), result.error
+    if status is Status.WRONG_ANSWER:
         first = right.index(False)
         answer = answers[first] if first < len(answers) else NO_GRID
-        status, error = Status.WRONG_ANSWER, f"pair {first + 1}: {_mistake(answer, entry.pairs.outputs[first])}"
+        error = f"pair {first + 1}: {_mistake(answer, entry.pairs.outputs[first])}"
     return GolfVerdict(status, right, len(entry.source), error, result.cpu_seconds)
 
 

@@ -4,19 +4,23 @@ The program's process gets the calls and returns plain data. A result is compare
 check is code from a task file, and runs in a second sandboxed process that holds none of the program.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from sparring.judge.binding import find_entry
 from sparring.judge.suite import ENTRY, NOT_LITERAL, Check, Suite
-from sparring.sandbox import Ending, Job, Result, Sandbox, SandboxError, Value
+from sparring.judge.syntax import same_program
+from sparring.sandbox import Ending, Job, Plan, Result, Sandbox, SandboxError, Value
 
 REFERENCE_HEADROOM = 4
 """A program may use this many times the reference's CPU time, where that is more than the sandbox's limit."""
 
 REFERENCE_PATIENCE = 30
 """The reference itself may use this many times the sandbox's limit."""
+
+FIRST_TRY = 0.1
+"""A program that needs more than this share of the limit has its task's reference timed, and then starts again."""
 
 _TRUE, _NONE = Value.of(True), Value.of(None)
 
@@ -31,6 +35,12 @@ class Status(StrEnum):
     OUTPUT_LIMIT = "output limit"
     DENIED_CALL = "denied call"
     CRASH = "crash"
+
+    @classmethod
+    def of(cls, ending: Ending, right: bool) -> "Status":
+        if ending is not Ending.FINISHED:
+            return cls(ending.value)
+        return cls.PASSED if right else cls.WRONG_ANSWER
 
 
 @dataclass(frozen=True)
@@ -66,56 +76,52 @@ class Judge:
 
     def check(self, submissions: Sequence[Submission]) -> list[Verdict]:
         """One verdict per submission, in order. Identical submissions run once."""
-        distinct = list(dict.fromkeys(submissions))
-        results = self._run(distinct)
-        tests = self._test([submission.suite for submission in distinct], results)
-        verdicts = {
-            submission: _verdict(submission.suite, result, held)
-            for submission, result, held in zip(distinct, results, tests, strict=True)
-        }
-        return [verdicts[submission] for submission in submissions]
+        return list(self.stream(submissions))
 
-    def _run(self, submissions: list[Submission]) -> list[Result]:
-        """Run the programs. A reference is timed only once a program has timed out on its suite."""
-        default = self.sandbox.settings.cpu_seconds
-        results = self.sandbox.run([_program_job(s, self._limits.get(s.suite)) for s in submissions])
-        late = {
-            index: submission
-            for index, submission in enumerate(submissions)
-            if results[index].ending is Ending.TIMEOUT and submission.suite not in self._limits
-        }
-        suites = list(dict.fromkeys(submission.suite for submission in late.values()))
-        references = [_program_job(Submission(s.reference, s), REFERENCE_PATIENCE * default) for s in suites]
-        for suite, result in zip(suites, self.sandbox.run(references), strict=True):
+    def stream(self, submissions: Sequence[Submission]) -> Iterator[Verdict]:
+        """As `check`, but gives each verdict as soon as it and those before it are known."""
+        return self.sandbox.map(self.plan, submissions)
+
+    def plan(self, submission: Submission) -> Plan[Verdict]:
+        suite = submission.suite
+        result = yield from self._run(submission)
+        tests = yield from self._test(suite, result)
+        status = Status.of(result.ending, all(tests))
+        error = suite.checks[tests.index(False)].text if status is Status.WRONG_ANSWER else result.error
+        return Verdict(status, tests, result.output, error, result.cpu_seconds)
+
+    def _run(self, submission: Submission) -> Plan[Result]:
+        """Run the program within its task's limit. Few programs are slow, so few references are ever timed."""
+        suite, default = submission.suite, self.sandbox.settings.cpu_seconds
+        if suite.reference and suite not in self._limits:
+            result = yield _program_job(submission, FIRST_TRY * default)
+            if result.ending is not Ending.TIMEOUT:
+                return result
+        if suite.reference and suite not in self._limits:  # another program may have had it timed meanwhile
+            itself = same_program(submission.code, suite.reference)
+            reference = submission if itself else Submission(suite.reference, suite)
+            result = yield _program_job(reference, REFERENCE_PATIENCE * default)
             needed = result.cpu_seconds if result.ending is Ending.FINISHED else 0.0
-            self._limits[suite] = max(default, REFERENCE_HEADROOM * needed)
+            self._limits.setdefault(suite, max(default, REFERENCE_HEADROOM * needed))
+            if itself:
+                return result
+        return (yield _program_job(submission, self._limits.get(suite)))
 
-        again = {i: _program_job(s, self._limits[s.suite]) for i, s in late.items() if self._limits[s.suite] > default}
-        for index, result in zip(again, self.sandbox.run(list(again.values())), strict=True):
-            results[index] = result
-        return results
-
-    def _test(self, suites: list[Suite], results: list[Result]) -> list[tuple[bool, ...]]:
-        """Whether each check holds, for each result."""
-        held = [[_compare(c, result) for c in suite.checks] for suite, result in zip(suites, results, strict=True)]
-        undecided = {
-            i: [k for k, known in enumerate(row) if known is None] for i, row in enumerate(held) if None in row
-        }
-        jobs = [
-            Job(
-                suites[i].check_imports,
-                calls=tuple(f"bool({suites[i].checks[k].expression})" for k in positions),
-                inputs=tuple(value or _NONE for value in results[i].values),
-                cpu_seconds=self._limits.get(suites[i]),
+    def _test(self, suite: Suite, result: Result) -> Plan[tuple[bool, ...]]:
+        """Whether each check holds."""
+        held = [_compare(check, result) for check in suite.checks]
+        if undecided := [k for k, known in enumerate(held) if known is None]:
+            answer = yield Job(
+                suite.check_imports,
+                calls=tuple(f"bool({suite.checks[k].expression})" for k in undecided),
+                inputs=tuple(value or _NONE for value in result.values),
+                cpu_seconds=self._limits.get(suite),
             )
-            for i, positions in undecided.items()
-        ]
-        for (i, positions), answer in zip(undecided.items(), self.sandbox.run(jobs), strict=True):
             if not answer.loaded:
-                raise SandboxError(f"The tests' imports `{suites[i].check_imports}` failed: {answer.error}")
-            for k, value in zip(positions, answer.values, strict=True):
-                held[i][k] = value == _TRUE
-        return [tuple(map(bool, row)) for row in held]
+                raise SandboxError(f"The tests' imports `{suite.check_imports}` failed: {answer.error}")
+            for k, value in zip(undecided, answer.values, strict=True):
+                held[k] = value == _TRUE
+        return tuple(map(bool, held))
 
 
 def _program_job(submission: Submission, cpu_seconds: float | None) -> Job:
@@ -135,13 +141,3 @@ def _compare(check: Check, result: Result) -> bool | None:
         return values[0].load() == check.literal
     except (ValueError, ArithmeticError):  # too costly to build here, malformed, or a signalling NaN
         return None
-
-
-def _verdict(suite: Suite, result: Result, tests: tuple[bool, ...]) -> Verdict:
-    if result.ending is not Ending.FINISHED:
-        status, error = Status(result.ending.value), result.error
-    elif all(tests):
-        status, error = Status.PASSED, ""
-    else:
-        status, error = Status.WRONG_ANSWER, suite.checks[tests.index(False)].text
-    return Verdict(status, tests, result.output, error, result.cpu_seconds)

@@ -49,14 +49,15 @@ class Suite:
     reference: str
 
 
-def parse_suite(asserts: Sequence[str], *, reference: str, setup: str = "", imports: Sequence[str] = ()) -> Suite:
+def parse_suite(asserts: Sequence[str], *, reference: str = "", setup: str = "", imports: Sequence[str] = ()) -> Suite:
     """Split `asserts`, or raise `UsageError` for one that cannot be judged safely.
 
-    The reference solution tells which names a program has to define.
+    The reference solution tells which names a program has to define. Without one, they are the names that the tests
+    call and that nothing else defines.
     """
     require(asserts, "there are no tests; give at least one assert")
-    solution = _parse(reference, "the reference solution")
     fixtures = _parse("\n".join([*imports, setup]), "the setup code")
+    solution = _parse(reference, "the reference solution") if reference else _outline(asserts, fixtures)
     foreign = foreign_imports(fixtures)
     require(not foreign, f"the tests import {', '.join(foreign)}, but the sandbox has only the standard library")
     splitter = _Splitter(solution, fixtures)
@@ -84,6 +85,23 @@ def _parse(source: str, what: str) -> ast.Module:
         raise UsageError(f"{what} is not valid Python: {error}") from None
 
 
+def _outline(asserts: Sequence[str], fixtures: ast.Module) -> ast.Module:
+    """Empty definitions of what the tests need from a program. `Solution()`, so written, makes an object."""
+    trees: list[ast.AST] = [fixtures]
+    for text in asserts:
+        with suppress(SyntaxError):  # reported with its assert
+            trees.append(parse(text.strip()))
+    missing = names_in(*trees) - bound_names(fixtures) - vars(builtins).keys()
+    missing -= {a.asname or a.name for n in fixtures.body if isinstance(n, ast.ImportFrom) for a in n.names}
+    definitions = [
+        f"class {name}: pass" if name[0].isupper() and not node.args else f"def {name}(): pass"
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and (name := node.func.id) in missing
+    ]
+    return parse("\n".join(dict.fromkeys(definitions)))
+
+
 class _Splitter(ast.NodeTransformer):
     """Moves the program's part of each assert to `calls`, and refuses what would leave it a say in the check."""
 
@@ -106,12 +124,13 @@ class _Splitter(ast.NodeTransformer):
                     condition = self.visit(test)
                 case _:
                     raise UsageError("a test must be a single assert statement")
-            require(len(self.calls) > first, "it calls no function that the reference solution defines")
+            require(len(self.calls) > first, "it calls no function that a solution has to define")
             self.call_imports |= self._imports(names_in(*self.calls[first:]) - self.defined)
             self.check_imports |= self._imports(self._check_names(condition))
-        except UsageError as error:
-            raise UsageError(f"cannot judge `{text}`: {error}") from None
-        return Check(text, range(first, len(self.calls)), ast.unparse(condition), _literal(condition))
+            return Check(text, range(first, len(self.calls)), ast.unparse(condition), _literal(condition))
+        except (UsageError, RecursionError) as error:
+            cause = error if isinstance(error, UsageError) else "it is nested too deeply"
+            raise UsageError(f"cannot judge `{text:.500}`: {cause}") from None
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.expr) and (callee := self._callee(node)):
@@ -161,7 +180,7 @@ class _Splitter(ast.NodeTransformer):
                     require(_is_singleton(left) or _is_singleton(right), "`is` works only with None, True and False")
 
     def _refuse_delegated_comparison(self, test: ast.expr) -> None:
-        """Refuse `same(f(x), expected)` where the program defines `same`, and so could just return True."""
+        """Refuse `same(f(x), 3)` and `f(x) == oracle(x)`, as the program would define `same` and `oracle` too."""
         match test:
             case ast.BoolOp(values=parts):
                 for part in parts:
@@ -173,9 +192,17 @@ class _Splitter(ast.NodeTransformer):
             case ast.Call() if name := self._callee(test):
                 inner = {self._callee(argument) for argument in [*test.args, *(k.value for k in test.keywords)]}
                 require(
-                    None not in inner or inner <= {None, name, *self.classes},
+                    inner <= {None, name, *self.classes},
                     f"the program's own `{name}` would decide the result; compare with == instead",
                 )
+            case _:
+                names = sorted(self._outermost_callees(test))
+                require(len(names) < 2, f"the program would define both `{'` and `'.join(names)}`; write the value out")
+
+    def _outermost_callees(self, node: ast.AST) -> set[str]:
+        if isinstance(node, ast.expr) and (name := self._callee(node)):
+            return set() if self._constructs(node) else {name}
+        return set().union(*map(self._outermost_callees, ast.iter_child_nodes(node)))
 
     def _check_names(self, condition: ast.expr) -> set[str]:
         names = names_in(condition) - {"__input__"}

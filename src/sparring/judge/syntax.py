@@ -14,6 +14,29 @@ def parse(source: str) -> ast.Module:
         raise SyntaxError(str(error) or "too deeply nested") from None
 
 
+def same_program(source: str, other: str) -> bool:
+    """Whether the two differ in comments and layout at most."""
+    try:  # a model's source can be slow to parse, so only one of a like size is
+        return len(source) < 1000 + 4 * len(other) and ast.dump(parse(source)) == ast.dump(parse(other))
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+
+
+def top_level_functions(module: ast.Module) -> dict[str, ast.FunctionDef | ast.Lambda]:
+    """The `def`s and named lambdas, by name. The last definition wins."""
+    functions: dict[str, ast.FunctionDef | ast.Lambda] = {}
+    for node in module.body:
+        match node:
+            case ast.FunctionDef(name=name):
+                functions[name] = node
+            case (
+                ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function)
+                | ast.AnnAssign(target=ast.Name(id=name), value=ast.Lambda() as function)
+            ):
+                functions[name] = function
+    return functions
+
+
 def bound_names(node: ast.AST) -> set[str]:
     """The names that `node` defines or assigns in its own scope, imports aside."""
     match node:

@@ -2,14 +2,14 @@
 
 import ast
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 from sparring.errors import UsageError, require
 from sparring.judge.suite import Suite, parse_suite
-from sparring.judge.syntax import parse
+from sparring.judge.syntax import parse, top_level_functions
 from sparring.tasks import mbpp
 from sparring.tasks.rows import Row, parse_rows, read_rows
 from sparring.tasks.splits import SPELLINGS, SplitName, Splits, build_splits, fingerprint, split_by_seed
@@ -55,8 +55,22 @@ def load_python_tasks(source: str, seed: int) -> Splits[PythonTask]:
 
 
 def read_python_tasks(source: str) -> dict[str, PythonTask]:
-    """Every task by id, unsplit and with none removed, for judging solutions."""
+    """Every task by id, unsplit and with none removed."""
     return {i: _task(row) for i, row in _by_id(_read(source)).items()}
+
+
+def read_suites(source: str, wanted: Collection[str]) -> dict[str, Suite]:
+    """The tests of the wanted tasks that `source` has. For judging, a task needs no description and no reference."""
+    rows = _by_id(_read(source))
+    parts = {i: (row.text("code", optional=True), *_tests(row)) for i, row in rows.items()}
+    return {i: _suite(rows[i], *parts[i]) for i in rows if i in wanted}
+
+
+def _suite(row: Row, reference: str, asserts: Sequence[str], setup: str, imports: Sequence[str]) -> Suite:
+    try:
+        return parse_suite(asserts, reference=reference, setup=setup, imports=imports)
+    except UsageError as error:
+        raise row.error(f"task {row.task_id()}: {error}") from None
 
 
 def _read(source: str) -> list[Row]:
@@ -92,14 +106,14 @@ def _task(row: Row) -> PythonTask:
     task_id = row.task_id()
     description = _description(row)
     code = row.text("code")
-    asserts, setup, imports = _tests(row)
+    tests = _tests(row)
     try:
         module = parse(code)
         reference = ast.unparse(module)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise row.error(f"task {task_id}: 'code' is not valid Python: {error}".replace("<unknown>, ", "its ")) from None
+    suite = _suite(row, reference, *tests)
     try:
-        suite = parse_suite(asserts, reference=reference, setup=setup, imports=imports)
         return PythonTask(task_id, description, _signature(module, suite.entry), reference, suite)
     except UsageError as error:
         raise row.error(f"task {task_id}: {error}") from None
@@ -115,15 +129,10 @@ def _tests(row: Row) -> tuple[tuple[str, ...], str, tuple[str, ...]]:
 
 
 def _signature(module: ast.Module, entry: str) -> str:
-    for statement in reversed(module.body):  # the last definition wins
-        match statement:
-            case (
-                ast.FunctionDef(name=name, args=arguments)
-                | ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda(args=arguments))
-                | ast.AnnAssign(target=ast.Name(id=name), value=ast.Lambda(args=arguments))
-            ) if name == entry:
-                return f"{entry}({ast.unparse(arguments)})"
-    raise UsageError(f"the tests call '{entry}', but 'code' has no top-level def or lambda of that name")
+    function = top_level_functions(module).get(entry)
+    if not function:
+        raise UsageError(f"the tests call '{entry}', but 'code' has no top-level def or lambda of that name")
+    return f"{entry}({ast.unparse(function.args)})"
 
 
 def _named_splits(rows: Mapping[str, Row]) -> dict[str, SplitName] | None:

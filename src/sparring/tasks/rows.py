@@ -7,15 +7,17 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from sparring.errors import UsageError, require
 
 MAX_BYTES = 256 * 2**20
+MAX_ROWS = 1_000_000
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
-_BETWEEN_ROWS = re.compile(r"[\s,]*")
+_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")  # joined files keep their byte-order marks
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Row:
         if not isinstance(value, str) or not (optional or value.strip()):
             raise self._wrong(name, "a string" if optional else "a non-empty string")
         return self._clean(name, value)
+
+    def program(self, name: str) -> str:
+        """A model's code exactly as it is. If that is empty or not even text, its verdict will say so."""
+        value = self.fields.get(name)
+        if not isinstance(value, str):
+            raise self._wrong(name, "a string")
+        return value
 
     def texts(self, name: str, *, optional: bool = False) -> tuple[str, ...]:
         value = self.fields.get(name)
@@ -88,7 +97,8 @@ def parse_rows(data: bytes, file: str) -> list[Row]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{file}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
-    rows = list(_objects(text.rstrip(), file))
+    rows = list(islice(_objects(text.rstrip(), file), MAX_ROWS + 1))
+    require(len(rows) <= MAX_ROWS, f"{file}: more than the limit of {MAX_ROWS:,} rows; split the file")
     require(rows, f"{file}: the file has no rows")
     return rows
 

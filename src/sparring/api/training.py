@@ -1,4 +1,4 @@
-"""What the commands do, as Python functions. Everything that can be checked without torch is checked first."""
+"""Training, resuming and evaluating a run."""
 
 import os
 from collections.abc import Sequence
@@ -6,14 +6,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sparring.config import Configuration
+from sparring.config import Configuration, StrPath
 from sparring.errors import require
 from sparring.runs.folder import RunFolder
 from sparring.tasks.splits import Splits
 from sparring.workflows.display import say
 from sparring.workflows.settings import Experiment
-
-StrPath = str | os.PathLike[str]
 
 
 def train(
