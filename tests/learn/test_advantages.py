@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparring.learn.advantages import group_relative
+from sparring.learn.advantages import generalised, group_relative, seat_relative
 
 SCALES = ["group", "batch", "none"]
 
@@ -31,3 +31,25 @@ def test_rewards_that_differ_by_rounding_are_tied():
 def test_near_ties_stay_small(reward, noise, scale):
     [advantages] = group_relative([[reward + extra for extra in noise]], scale)
     assert max(map(abs, advantages)) < 0.01
+
+
+def test_gae_on_a_worked_example():
+    # The errors are 0.5 * 2 - 1, 0.5 * 4 - 2 and 12 - 4.
+    assert generalised(12, [1, 2, 4], gamma=0.5, gae_lambda=0.5) == [0.5, 2, 8]
+
+
+@settings(derandomize=True)
+@given(st.floats(-9, 9), st.lists(st.floats(-9, 9), min_size=1, max_size=12), st.floats(0, 1), st.floats(0, 1))
+def test_gae_is_the_discounted_sum_of_later_errors(reward, values, gamma, gae_lambda):
+    rewards, following = [0] * (len(values) - 1) + [reward], [*values[1:], 0]
+    errors = [r + gamma * after - before for r, before, after in zip(rewards, values, following, strict=True)]
+    sums = [sum((gamma * gae_lambda) ** n * error for n, error in enumerate(errors[t:])) for t in range(len(values))]
+    assert generalised(reward, values, gamma, gae_lambda) == pytest.approx(sums, abs=1e-9)
+
+
+def test_a_seats_baseline_is_its_own_and_is_read_before_it_moves():
+    before = {"x": 0.2}
+    advantages, after = seat_relative("xoxo", [1, -1, 0, -1], before, decay=0.95)
+    assert advantages == pytest.approx([0.8, -1, -0.24, -0.95])
+    assert after == pytest.approx({"x": 0.228, "o": -0.0975})
+    assert before == {"x": 0.2}

@@ -5,17 +5,23 @@ from torch import distributed
 
 from sparring.learn.distributed import Ranks
 from sparring.learn.learner import Learner
-from sparring.learn.settings import LearnSettings
+from sparring.learn.settings import LearnSettings, PPOSettings
 from tests import tiny
 
 
 def applied_gradient(model, share, ranks):
-    policy = tiny.make_policy(model)
-    learner = Learner(policy, LearnSettings(max_grad_norm=1e9), ranks)
+    """Of GRPO and PPO. In the second step the critic is no longer zero, and only the first rank has rows to replay."""
     seen = []
-    weights = policy.weights.values()
-    learner.optimizer.register_step_pre_hook(lambda *_: seen.extend(weight.grad.flatten() for weight in weights))
-    learner.update(tiny.sample_batch(policy)[share], step=1)
+
+    def record(optimizer, *_):
+        seen.extend(weight.grad.flatten() for group in optimizer.param_groups for weight in group["params"])
+
+    batch = tiny.sample_batch(tiny.make_policy(model))
+    for ppo in (None, PPOSettings()):
+        learner = Learner(tiny.make_policy(model), LearnSettings(1e-12, max_grad_norm=1e9), ranks, ppo)
+        learner.optimizer.register_step_pre_hook(record)
+        learner.update(batch[share], step=1)
+        learner.update(batch[share], step=2, replay=[trajectory.row for trajectory in batch[:2]][share])
     return torch.cat(seen)
 
 

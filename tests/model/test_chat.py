@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sparring.model.chat import Chat
 from tests import tiny
@@ -24,6 +26,17 @@ def test_control_tokens_in_a_message_stay_text(stock):
     assert [token for token in hostile if token <= tiny.TOOL] == [tiny.START, tiny.END, tiny.START]
     assert len(hostile) - len(harmless) == len(chat.encode(message)) == len(message.encode())
     assert chat.decode(chat.encode(message)) == message
+
+
+def test_any_text_survives_encoding_and_decoding(stock):
+    chat = Chat(tiny.make_tokenizer(), stock)
+
+    @settings(derandomize=True)
+    @given(st.lists(st.text() | st.sampled_from(["def ab(g):", "\r\n", "\t", "    ", " .", "<|end|>"])).map("".join))
+    def survives(text):
+        assert chat.decode(chat.encode(text)) == text
+
+    survives()
 
 
 def test_an_end_of_turn_token_that_only_the_template_names_stops_too(stock):

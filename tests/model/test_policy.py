@@ -63,8 +63,18 @@ def test_trained_weights_and_optimiser_state_are_fp32_so_small_updates_count(mod
 
 @pytest.mark.parametrize("method", ["lora", "full"])
 def test_only_the_chosen_layers_learn(model, method):
-    names = tiny.make_policy(model, {"method": method, "layers": [-1]}).weights
-    assert names and all(name.startswith("model.layers.1.") for name in names)
+    policy = tiny.make_policy(model, {"method": method, "layers": [-1]})
+    assert policy.weights and all(name.startswith("model.layers.1.") for name in policy.weights)
+    for name, weight in policy.network.model.named_parameters():
+        assert weight.requires_grad == (name.startswith("model.layers.1.") and (method == "full" or "lora_" in name))
+
+
+def test_4_bit_weights_take_less_memory(model):
+    def size(quantize):
+        tensors = tiny.make_policy(model, {"quantize": quantize}, precision="bf16").network.model.state_dict()
+        return sum(tensor.nbytes for tensor in tensors.values())  # with the tables that 4-bit weights need
+
+    assert size("nf4") < size(None)
 
 
 def test_a_layer_that_the_model_lacks_is_refused(model):

@@ -1,8 +1,7 @@
 """PPO's value head, and the per-token advantages that follow from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 import torch
 import torch.nn.functional as F
@@ -26,17 +25,18 @@ class ValueHead(nn.Module):
     centre: Tensor
     scale: Tensor
     calibrated: Tensor
+    level: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(width))
-        self.bias = nn.Parameter(torch.zeros(()))
+        self.register_buffer("level", torch.zeros(()))
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
         self.register_buffer("calibrated", torch.tensor(False))
 
     def forward(self, hidden: Tensor) -> Tensor:  # [tokens, width] to [tokens]
-        return F.normalize((hidden.float() - self.centre) / self.scale, dim=1, eps=1.0) @ self.weight + self.bias
+        return F.normalize((hidden.float() - self.centre) / self.scale, dim=1, eps=1.0) @ self.weight + self.level
 
     def calibrate(self, mean: Tensor, variance: Tensor) -> None:
         self.centre.copy_(mean)
@@ -52,23 +52,23 @@ class Critic:
 
     def estimate(self, batch: Sequence[Trajectory]) -> tuple[list[Trajectory], float]:
         """The batch with its estimates, and the share of the returns' variance that the values explain."""
-        gamma, gae_lambda = self.settings.gamma, self.settings.gae_lambda
-        by_row = self._values([trajectory.row for trajectory in batch])
-        estimated = []
-        for turns in episodes(batch):
-            along = [value for turn in turns for value in by_row[turn]]
-            estimated += generalised(batch[turns[-1]].advantage, along, gamma, gae_lambda)
-        values, advantages = self._tensor([value for row in by_row for value in row]), self._tensor(estimated)
+        values = self._values([trajectory.row for trajectory in batch])
+        # The level is solved for, not learned. While a bias lagged behind the mean reward, that error would swamp
+        # the gradient of the head's weights.
+        shift, _ = self._ranks.moments(self._advantages(batch, values, gae_lambda=1.0))
+        self.head.level += shift
+        values += shift
+        advantages = self._advantages(batch, values, self.settings.gae_lambda)
         returns = values + advantages
 
         mean, variance = self._ranks.moments(advantages)
         whitened = (advantages - mean) / (variance.sqrt() + EPSILON)
-        if gamma == 1 and self._tied(self._tensor([trajectory.advantage for trajectory in batch])):
+        if self.settings.gamma == 1 and self._tied(self._tensor([trajectory.advantage for trajectory in batch])):
             whitened.zero_()  # no attempt was better than another, and whitening would magnify the critic's errors
         explained = 0.0 if self._tied(returns) else float(1 - variance / self._ranks.moments(returns)[1])
 
-        columns = [iter(column.tolist()) for column in (values, returns, whitened)]
-        estimates = [Estimates(*(list(islice(column, len(row))) for column in columns)) for row in by_row]
+        columns = torch.stack([values, returns, whitened]).cpu().split([len(t.logprobs) for t in batch], dim=1)
+        estimates = [Estimates(*part.tolist()) for part in columns]
         return [replace(t, estimates=e) for t, e in zip(batch, estimates, strict=True)], explained
 
     def losses(self, part: Sequence[Trajectory], hidden: Tensor) -> Tensor:  # [tokens]
@@ -77,8 +77,18 @@ class Critic:
         returns = self._tensor([value for estimate in estimates for value in estimate.returns]).float()
         return clipped_value_loss(self.head(hidden), before, returns, self.settings.value_clip)
 
+    def _advantages(self, batch: Sequence[Trajectory], values: Tensor, gae_lambda: float) -> Tensor:  # [tokens]
+        """GAE along each seat's turns in each episode."""
+        flat, end = values.tolist(), 0
+        advantages: list[float] = []
+        for turn in batch:
+            end += len(turn.logprobs)
+            if turn.last_turn:
+                advantages += generalised(turn.advantage, flat[len(advantages) : end], self.settings.gamma, gae_lambda)
+        return self._tensor(advantages)
+
     @torch.no_grad()
-    def _values(self, rows: Sequence[Row]) -> list[list[float]]:
+    def _values(self, rows: Sequence[Row]) -> Tensor:  # [tokens]
         """One pass through the backbone. The first also calibrates the head: being zero, it keeps its values."""
         values: dict[int, Tensor] = {}
         states = []
@@ -92,7 +102,7 @@ class Critic:
                 states.append(hidden)
         if calibrating:
             self.head.calibrate(*self._ranks.moments(torch.cat(states).float()))
-        return [values[index].tolist() for index in range(len(rows))]
+        return torch.cat([values[index] for index in range(len(rows))]).double()
 
     def _tied(self, numbers: Tensor) -> bool:
         mean, variance = self._ranks.moments(numbers)
@@ -100,12 +110,3 @@ class Critic:
 
     def _tensor(self, numbers: Sequence[float]) -> Tensor:
         return torch.tensor(numbers, dtype=torch.float64, device=self._network.hardware.device)
-
-
-def episodes(batch: Sequence[Trajectory]) -> Iterator[range]:
-    """Where each seat's turns in one episode lie in the batch."""
-    start = 0
-    for end, trajectory in enumerate(batch, 1):
-        if trajectory.last_turn:
-            yield range(start, end)
-            start = end

@@ -72,8 +72,8 @@ class PPOSettings:
     """How far a value may move in one step and still be pushed further, in units of reward."""
     value_weight: float = 0.1
     """Weight of the value loss: how hard the critic pulls on the weights that it shares with the policy."""
-    value_learning_rate: float = 0.03
-    """Of the value head, and constant. It suits rewards of about 1 in size."""
+    value_learning_rate: float = 0.02
+    """Of the value head, and constant. It suits rewards that vary by about 1."""
 
     def __post_init__(self) -> None:
         require(0 < self.gamma <= 1, "gamma must be above 0 and at most 1")
