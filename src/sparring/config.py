@@ -115,6 +115,7 @@ class Configuration(Layers):
         # Resolved now, so that a resumed run means the same from any directory and with any --steps.
         learn = replace(settings.learn, horizon=settings.learn.horizon or settings.steps or None)
         settings = replace(settings, learn=learn, model=located(settings.model), tasks=located(settings.tasks))
+        settings = replace(settings, store=settings.store and os.path.abspath(os.path.expanduser(settings.store)))  # noqa: PTH100, PTH111
         seats = {name: sections[f"seats.{name}"] for name in self._game.seats}
         seats = {name: replace(seat, model=seat.model and located(seat.model)) for name, seat in seats.items()}
         return Experiment(portable_name(self._name), sections["game"], seats, settings)

@@ -11,7 +11,7 @@ from typing import Any
 from sparring.errors import UsageError, require
 from sparring.rollout.game import Game
 
-BUILT_IN = {"compress": "sparring.games.compress:Compress"}
+BUILT_IN = {"compress": "sparring.games.compress:Compress", "golf": "sparring.games.golf:Golf"}
 
 
 def find_game(name: str) -> type[Game[Any]]:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, ClassVar, Literal
 
 from sparring.errors import require
-from sparring.judge.extract import definitions, extract_code
+from sparring.judge.extract import END_OF_DEFINITIONS, FENCE, definitions, fenced_code
 from sparring.judge.python import Verdict
 from sparring.rollout.game import Game, Outcome
 from sparring.rollout.players import Prompt, Seat
@@ -16,8 +16,6 @@ from sparring.rollout.table import Table
 from sparring.tasks.python import PythonTask, load_python_tasks
 from sparring.tasks.splits import Splits
 
-FENCE = "```python\n"
-END_OF_DEFINITIONS = ("```", "\nprint(", "\nassert ", "\nif __name__", "\n# Test the", "\n# Example usage")
 COPIES = 3  # demonstrations of each task in a warm start
 GAP_OPENS, GAP_GROWS = 0.12, 0.6  # the chance that they leave a word out, after a kept word and after a missing one
 
@@ -64,7 +62,7 @@ class Compress(Game[PythonTask]):
         code, verdict = "", None
         if tokens:
             answer = await table.ask("decoder", self.decoder_prompt(message))  # the task never reaches this seat
-            code = definitions(extract_code(FENCE + answer.text + ("" if answer.cut_off else "\n```")))
+            code = definitions(fenced_code(answer.text, answer.cut_off))
             verdict = await table.check(code, task.tests, bind=True)
 
         passed = verdict is not None and verdict.passed

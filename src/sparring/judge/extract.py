@@ -14,6 +14,10 @@ from dataclasses import dataclass
 
 from sparring.judge.syntax import parse
 
+FENCE = "```python\n"
+END_OF_DEFINITIONS = ("```", "\nprint(", "\nassert ", "\nif __name__", "\n# Test the", "\n# Example usage")
+"""Where an answer that was opened with `FENCE` can be stopped."""
+
 # Strings, escapes, comments and `inline code`: a fence or a bracket inside one means nothing.
 _OPAQUE = "|".join(
     [
@@ -56,6 +60,11 @@ def extract_code(answer: str) -> str:
     program = "\n".join(kept)
     written = "\n".join(block.text for block in blocks)
     return (program if kept and (_defined(program) or not _defined(written)) else written).strip()
+
+
+def fenced_code(answer: str, cut_off: bool) -> str:
+    """The code of an answer that was opened with `FENCE`."""
+    return extract_code(FENCE + answer + ("" if cut_off else "\n```"))
 
 
 def _blocks(answer: str) -> Iterator[_Block]:

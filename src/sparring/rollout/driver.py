@@ -13,9 +13,10 @@ from typing import Any
 
 from sparring.errors import require
 from sparring.judge.python import Judge
-from sparring.rollout.game import Game, Outcome, Task
+from sparring.rollout.game import Game, Outcome, Task, digest
 from sparring.rollout.players import Player, PromptTooLong
 from sparring.rollout.table import Request, Table, Turn
+from sparring.runs.store import Solution
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Rollout:
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """Time spent by each seat and by the judge."""
 
+    def solutions(self, origin: str) -> list[Solution]:
+        found = [(episode.task, text) for episode in self.episodes if (text := episode.outcome.solution)]
+        return [Solution(digest(task), task.id, text.encode(), origin=origin) for task, text in found]
+
 
 @dataclass(frozen=True)
 class Driver:
@@ -54,10 +59,16 @@ class Driver:
     players: Mapping[str, Player]
     judge: Judge
 
-    def play(self, tasks: Sequence[Task], attempts: int, seed: str, *, learning: bool) -> Rollout:
-        rollout = Rollout()
+    def play(
+        self, tasks: Sequence[Task], attempts: int, seed: str, *, learning: bool, best: Mapping[str, str] | None = None
+    ) -> Rollout:
+        """`best` holds the shortest solutions so far, by task id."""
+        rollout, known = Rollout(), best or {}
         matches = [(task, attempt) for task in tasks for attempt in range(attempts)]
-        tables = [Table(self.players, f"{seed}/{task.id}/{attempt}", learning) for task, attempt in matches]
+        tables = [
+            Table(self.players, self.judge, f"{seed}/{task.id}", attempt, learning, known.get(task.id))
+            for task, attempt in matches
+        ]
         plays = [self.game.play(task, table) for (task, _), table in zip(matches, tables, strict=True)]
         outcomes: dict[int, Outcome] = {}
         replies: dict[int, Any] = dict.fromkeys(range(len(plays)))
@@ -87,7 +98,10 @@ class Driver:
         replies: dict[int, Any] = {}
         for (kind, seat), indices in batches.items():
             started = perf_counter()
-            serve = self.judge.check if kind == "check" else getattr(self.players[seat], kind)
+            serve = self._run if kind == "run" else getattr(self.players[seat], kind)
             replies.update(zip(indices, serve([waiting[index].payload for index in indices]), strict=True))
             rollout.seconds[seat] += perf_counter() - started
         return replies
+
+    def _run(self, orders: Sequence[tuple[Any, Any]]) -> list[Any]:
+        return list(self.judge.sandbox.map(lambda order: order[0](order[1]), orders))

@@ -16,6 +16,11 @@ class Task(Protocol):
     def id(self) -> str: ...
 
 
+def digest(task: Task) -> str:
+    """What the solution store knows a task by: a hash of its tests if it has one, else its id."""
+    return getattr(task, "digest", task.id)
+
+
 TaskT = TypeVar("TaskT", bound=Task)
 
 
@@ -28,6 +33,8 @@ class Outcome:
     """Averaged over episodes, and logged."""
     shown: Mapping[str, str] = field(default_factory=dict)
     """The episode for a reader, as labelled texts."""
+    solution: str | None = None
+    """A program that the episode has verified. It goes to the solution store, and the shortest is replayed."""
 
 
 class Game(ABC, Generic[TaskT]):
@@ -49,3 +56,11 @@ class Game(ABC, Generic[TaskT]):
     def demonstrations(self, task: TaskT, random: Random) -> Sequence[tuple[Prompt, str]]:
         """Prompts with answers for the policy to imitate in a warm start."""
         return ()
+
+    def lessons(self, task: TaskT, solution: str) -> Sequence[tuple[Prompt, str]]:
+        """The same for a solution that was found or stored, for the warm start and for replay."""
+        return ()
+
+    def curriculum(self, tasks: Sequence[TaskT]) -> Sequence[Sequence[TaskT]]:
+        """The train tasks in rungs, from easy to hard."""
+        return [tasks]

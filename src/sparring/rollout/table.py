@@ -1,19 +1,23 @@
 """A game's only view of the world: it asks seats and the judge, and waits while the driver batches its requests."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Hashable, Mapping
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
 from sparring.errors import require
-from sparring.judge.python import Submission, Verdict
+from sparring.judge.python import Judge, Submission, Verdict
 from sparring.judge.suite import Suite
 from sparring.rollout.players import Ask, Completion, Player, Prompt
+from sparring.sandbox import Plan
+
+T = TypeVar("T")
+Item = TypeVar("Item", bound=Hashable)
 
 
 @dataclass(frozen=True)
 class Request:
-    kind: Literal["answer", "likelihood", "check"]
+    kind: Literal["answer", "likelihood", "run"]
     seat: str
     payload: Any
 
@@ -28,12 +32,18 @@ class Turn:
 
 
 class Table:
-    def __init__(self, players: Mapping[str, Player], seed: str, learning: bool) -> None:
-        self._players = players
-        self._seed = seed
+    def __init__(
+        self, players: Mapping[str, Player], judge: Judge, seed: str, attempt: int, learning: bool, best: str | None
+    ) -> None:
+        self._players, self._judge = players, judge
+        self._seed = f"{seed}/{attempt}"
         self.turns: list[Turn] = []
-        self.random = Random(seed)
+        self.random = Random(self._seed)
         """The episode's own source of chance, for a game to deal from."""
+        self.deal = Random(seed)
+        """Chance that is the same in all of a step's attempts at the task, so that they can be compared."""
+        self.best = best
+        """The shortest solution of the task so far. None in evaluation."""
         self.learning = learning
         """False in evaluation, where a game can save the work that only shapes the gradient."""
 
@@ -50,7 +60,16 @@ class Table:
 
     async def check(self, code: str, tests: Suite, *, bind: bool = False) -> Verdict:
         """Runs the tests in the sandbox. With `bind`, the code's entry function may have any name."""
-        return cast(Verdict, await Request("check", "judge", Submission(code, tests, bind)))
+        return await self.run(self._judge.plan, Submission(code, tests, bind))
+
+    async def run(self, plan: Callable[[Item], Plan[T]], item: Item) -> T:
+        """Carries out `plan(item)` in the sandbox, once for all episodes that ask the same."""
+        return cast(T, await Request("run", "judge", (plan, item)))
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The sandbox's limit."""
+        return self._judge.sandbox.settings.cpu_seconds
 
     def count_tokens(self, seat: str, text: str) -> int:
         """How many tokens `text` is when that seat reads it."""

@@ -42,6 +42,10 @@ class GridTask:
     def pairs(self) -> Pairs:
         return self.load()
 
+    @property
+    def digest(self) -> str:
+        return self.pairs.digest
+
     @cached_property
     def statistics(self) -> GridStatistics:
         inputs, outputs = ([*map(grid_shape, grids)] for grids in (self.pairs.inputs, self.pairs.outputs))

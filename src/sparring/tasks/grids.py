@@ -1,7 +1,9 @@
 """Sets of grid tasks: the built-in starter set, the contest's files, or plain ARC files."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from sparring.errors import UsageError, require
 from sparring.judge.pairs import grid_text, parse_grid
@@ -78,3 +80,13 @@ def load_grid_tasks(source: str, seed: int) -> Splits[GridTask]:
     require(tasks, "\n".join([f"{source} holds no readable task", *notes[:3]]))
     require(len(tasks) > 1, f"{source} holds one readable task; a train and a validation split need two")
     return build_splits(tasks, split_by_seed(tasks, seed), lambda i: [tasks[i].examples, tasks[i].pairs.digest], notes)
+
+
+def with_starter_tasks(splits: Splits[GridTask], seed: int) -> Splits[GridTask]:
+    """With the starter set's train tasks as further train tasks."""
+    starter = load_grid_tasks("starter", seed)
+    taken = {task.id for task in splits.train + splits.validation + splits.test}
+    added = tuple(task for task in starter.train if task.id not in taken)
+    digest = hashlib.sha256((splits.sha256 + starter.sha256).encode()).hexdigest()
+    notes = (*splits.notes, f"added {len(added)} starter tasks to the train split, as the curriculum's first rung")
+    return replace(splits, train=added + splits.train, sha256=digest, notes=notes)

@@ -12,6 +12,7 @@ from sparring.model.settings import HardwareSettings, PolicySettings
 from sparring.rollout.game import Game
 from sparring.rollout.players import Seat
 from sparring.sandbox import SandboxSettings
+from sparring.tasks.curriculum import CurriculumSettings
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,19 @@ class RolloutSettings:
     """Attempts at each task. PPO and SPIRAL can do with 1; all tasks are then drawn alike."""
     idle_weight: float = 0.05
     """A task whose attempts keep tying or all failing is drawn this much less often. 1 draws all tasks alike."""
+    replay: int = 0
+    """The best solutions of this many solved tasks are imitated in each step, if the game keeps solutions."""
 
     def __post_init__(self) -> None:
         require(self.tasks > 0, "tasks must be positive")
         require(self.group_size > 0, "group_size must be positive")
+        require(self.replay >= 0, "replay must not be negative")
         require(0 < self.idle_weight <= 1, "idle_weight must be above 0 and at most 1")
 
 
 @dataclass(frozen=True)
 class WarmStartSettings:
-    """Supervised steps on the game's demonstrations, before reinforcement learning."""
+    """Supervised steps on the game's demonstrations and the stored solutions, before reinforcement learning."""
 
     steps: int = 0
     """0 for no warm start."""
@@ -99,10 +103,13 @@ class Settings:
     """The step to stop at."""
     seed: int = 0
     """All chance in the run follows from it."""
+    store: str | None = None
+    """The solution store, for a game that keeps solutions. By default solutions.sqlite in the run folder."""
     algorithm: Literal["grpo", "ppo", "spiral"] = "grpo"
     """What a reward is measured against: other attempts at the task, a learned critic, or the seat's moving mean."""
     policy: PolicySettings = field(default_factory=PolicySettings)
     rollout: RolloutSettings = field(default_factory=RolloutSettings)
+    curriculum: CurriculumSettings = field(default_factory=CurriculumSettings)
     learn: LearnSettings = field(default_factory=LearnSettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)
     spiral: SpiralSettings = field(default_factory=SpiralSettings)

@@ -13,8 +13,9 @@ from sparring.errors import require
 from sparring.judge.python import Judge
 from sparring.model.hardware import memory_advice
 from sparring.rollout.driver import Rollout
-from sparring.rollout.game import Task
+from sparring.rollout.game import Task, digest
 from sparring.runs.folder import EPISODES, METRICS, RunFolder, read_state
+from sparring.runs.store import FILE, Store
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
@@ -28,6 +29,9 @@ UNTRAINED, WARM_START = "untrained", "warm start"
 def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new: bool) -> None:
     settings = experiment.settings
     tasks, validation = splits.select("train"), splits.select("validation")[: settings.eval.limit]
+    store = Store(Path(settings.store) if settings.store else folder.path / FILE)
+    if settings.store:
+        store.create()
     with Sandbox(settings.sandbox) as sandbox, memory_advice():
         trainer = Trainer(experiment, tasks, Judge(sandbox))
         if new:  # only now, so that a mistake in a model's name leaves nothing behind
@@ -38,13 +42,14 @@ def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new
             trained = sum(weight.numel() for weight in trainer.policy.weights.values())
             display.say(f"Training {trained:,} weights of {settings.model} on {trainer.policy.network.hardware}")
             display.say(f"{len(tasks)} train and {len(validation)} validation tasks; the run is in {folder.path}")
-            Loop(trainer, folder, validation).run()
+            Loop(trainer, folder, store, validation).run()
 
 
 @dataclass
 class Loop:
     trainer: Trainer
     folder: RunFolder
+    store: Store
     validation: Sequence[Task]
     baselines: dict[str, Scores] = field(default_factory=dict)
     """Validation scores from before the first step, for the closing table."""
@@ -56,6 +61,7 @@ class Loop:
         with display.progress("step", done, settings.steps) as advance, deferred_interrupts() as interrupted:
             for step in range(done + 1, settings.steps + 1):
                 metrics, rollout = self.trainer.step(step)
+                self.store.add(rollout.solutions("train"))
                 self.folder.append(METRICS, [{"kind": "train", "step": step, **metrics}])
                 advance(step, means(map(measures, rollout.episodes)))
                 if due(step, settings.show.every):
@@ -88,6 +94,8 @@ class Loop:
         return step
 
     def _begin(self) -> None:
+        stored = {task.id: self.store.best_text(digest(task)) for task in self.trainer.tasks}
+        self.trainer.best = {task_id: text for task_id, text in stored.items() if text}
         self.baselines[UNTRAINED] = self._validate(0, UNTRAINED)
         if steps := self.trainer.settings.warm_start.steps:
             with display.progress("warm start step", 0, steps) as advance:
@@ -102,6 +110,7 @@ class Loop:
     def _validate(self, step: int, stage: str) -> Scores:
         started = perf_counter()
         rollout = self.trainer.evaluate(self.validation)
+        self.store.add(rollout.solutions("validation"))
         where = {"kind": "eval", "step": step, "stage": stage}
         self.folder.append(METRICS, [where | summarise(rollout) | {"seconds": perf_counter() - started}])
         self._record(where, rollout)

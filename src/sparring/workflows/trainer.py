@@ -1,7 +1,8 @@
 """The training step, and the state that it carries from one step to the next. No files and no display."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from random import Random
 from time import perf_counter
 from typing import Any
@@ -14,7 +15,8 @@ from sparring.model.packing import Row
 from sparring.model.policy import Policy
 from sparring.rollout.driver import Driver, Episode, Rollout
 from sparring.rollout.game import Task
-from sparring.rollout.players import Completion, Remembering
+from sparring.rollout.players import Completion, Prompt, Remembering
+from sparring.tasks.curriculum import Curriculum, Progress
 from sparring.tasks.draw import Draw
 from sparring.workflows.credit import Credit, Groups, contested, group
 from sparring.workflows.scores import summarise
@@ -31,23 +33,42 @@ class Trainer:
         self.learner = Learner(self.policy, settings.learn, ppo=settings.ppo if settings.algorithm == "ppo" else None)
         self.credit = Credit(settings)
         self.draw = Draw(settings.rollout.idle_weight)
+        self.curriculum = Curriculum(self.game.curriculum(tasks), settings.curriculum)
+        self.best: dict[str, str] = {}
+        """The shortest solution of each train task. A copy, as the store may hold more than a resumed step saw."""
         players = seat_players(experiment.seats, self.policy, settings.model)
         self._driver = Driver(self.game, players, judge)
         self._memories = {seat: player for seat, player in players.items() if isinstance(player, Remembering)}
 
     def step(self, step: int) -> tuple[dict[str, float], Rollout]:
         started, seed = perf_counter(), f"{self.settings.seed}/{step}"
-        tasks = self.draw.choose([(task.id, task) for task in self.tasks], self.settings.rollout.tasks, Random(seed))
-        rollout = self._driver.play(tasks, self.settings.rollout.group_size, seed, learning=True)
+        settings, random = self.settings.rollout, Random(seed)
+        tasks = self.draw.choose([(task.id, task) for task in self.curriculum.tasks], settings.tasks, random)
+        rollout = self._driver.play(tasks, settings.group_size, seed, learning=True, best=self.best)
         played = perf_counter()
+        progress = self._keep_progress(rollout.episodes)
         groups = group(rollout.episodes)
         batch = self.credit.assign(groups)
-        learned = self.learner.update(batch, step) if batch else {}
+        learned = self.learner.update(batch, step, self._replay(random)) if batch else {}
         ties = self._reweigh(tasks, rollout.episodes, groups)
         baselines = {f"{seat}_baseline": baseline for seat, baseline in self.credit.baselines.items()}
         times = {f"{name}_seconds": seconds for name, seconds in rollout.seconds.items()}
         times |= {"learner_seconds": perf_counter() - played, "seconds": perf_counter() - started}
-        return summarise(rollout) | learned | ties | baselines | times, rollout
+        return summarise(rollout) | learned | ties | progress | baselines | times, rollout
+
+    def _keep_progress(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        """Keeps the shortest solutions, and tells the curriculum how the step went."""
+        for episode in episodes:
+            if found := episode.outcome.solution:
+                self.best[episode.task.id] = min(self.best.get(episode.task.id, found), found, key=byte_count)
+        rung = {"rung": self.curriculum.progress.rung + 1} if len(self.curriculum.rungs) > 1 else {}
+        self.curriculum.record((episode.task, episode.outcome.success) for episode in episodes)
+        return rung | ({"solved_tasks": len(self.best)} if self.best else {})
+
+    def _replay(self, random: Random) -> list[Row]:
+        solved = [task for task in self.tasks if task.id in self.best]
+        chosen = random.sample(solved, min(self.settings.rollout.replay, len(solved)))
+        return self._rows(lesson for task in chosen for lesson in self._lessons(task))
 
     def _reweigh(self, tasks: Sequence[Task], episodes: Sequence[Episode], groups: Groups) -> dict[str, float]:
         """Tells the draw which tasks gave a signal."""
@@ -61,16 +82,28 @@ class Trainer:
         return {"tied_share": 1 - len(untied) / max(1, len(groups))}
 
     def warm_start_step(self, step: int) -> dict[str, float]:
-        settings, chat = self.settings.warm_start, self.policy.chat
-        random = Random(f"{self.settings.seed}/warm start/{step}")
-        rows = [
-            Row(chat.prompt(prompt.messages, prompt.opening), (*chat.encode(answer), chat.end_of_turn))
-            for task in random.sample(self.tasks, min(settings.tasks, len(self.tasks)))
-            for prompt, answer in self.game.demonstrations(task, random)
-        ]
-        rows = [row for row in rows if len(row.prompt) + len(row.completion) <= chat.context]
-        require(rows, "warm_start.steps is set, but the game gives no demonstrations that fit the model's context")
+        settings, random = self.settings.warm_start, Random(f"{self.settings.seed}/warm start/{step}")
+        tasks = random.sample(self._teachable, min(settings.tasks, len(self._teachable)))
+        rows = self._rows(lesson for task in tasks for lesson in self._teaching(task, random))
         return self.learner.imitate(rows, settings.learning_rate * (1 - (step - 1) / settings.steps))
+
+    @cached_property
+    def _teachable(self) -> list[Task]:
+        """The tasks that have something to imitate which fits the model's context."""
+        tasks = [task for task in self.tasks if self._rows(self._teaching(task, Random(0)))]
+        require(tasks, "warm_start.steps is set, but no demonstration or stored solution fits the model's context")
+        return tasks
+
+    def _teaching(self, task: Task, random: Random) -> list[tuple[Prompt, str]]:
+        return [*self.game.demonstrations(task, random), *self._lessons(task)]
+
+    def _lessons(self, task: Task) -> Sequence[tuple[Prompt, str]]:
+        return self.game.lessons(task, self.best[task.id]) if task.id in self.best else ()
+
+    def _rows(self, lessons: Iterable[tuple[Prompt, str]]) -> list[Row]:
+        chat = self.policy.chat
+        rows = [Row(chat.prompt(p.messages, p.opening), (*chat.encode(text), chat.end_of_turn)) for p, text in lessons]
+        return [row for row in rows if len(row.prompt) + len(row.completion) <= chat.context]
 
     def evaluate(self, tasks: Sequence[Task]) -> Rollout:
         driver = replace(self._driver, players=for_evaluation(self._driver.players))
@@ -82,11 +115,18 @@ class Trainer:
             seat: [(key, answer.text, answer.cut_off) for key, answer in memory.answers.items()]
             for seat, memory in self._memories.items()
         }
-        return {"task_weights": self.draw.weights, "answers": answers, "seat_baselines": self.credit.baselines}
+        progress = {"task_weights": self.draw.weights, "curriculum": vars(self.curriculum.progress), "best": self.best}
+        return progress | {"answers": answers, "seat_baselines": self.credit.baselines}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.draw.weights = state["task_weights"]
+        self.curriculum.progress = Progress(**state.get("curriculum", {}))
+        self.best = state.get("best", {})
         if self.settings.algorithm == "spiral":
             self.credit.baselines = state.get("seat_baselines", {})
         for seat, memory in self._memories.items():
             memory.answers.update((key, Completion(text, cut)) for key, text, cut in state["answers"].get(seat, ()))
+
+
+def byte_count(text: str) -> int:
+    return len(text.encode())
