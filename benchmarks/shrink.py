@@ -56,6 +56,7 @@ def main() -> None:
         for name, source in read_solutions(options.solutions, tasks).items():
             if name in tasks and (row := measure(sandbox, name, Entry(source, tasks[name].pairs), options.effort)):
                 rows.append(row)
+                Console(stderr=True).print(f"{name}: {row['bytes']} bytes in {row['seconds']:.1f} s")
             else:
                 Console(stderr=True).print(f"{name} is left out: it is wrong or has no task")
     if not rows:
