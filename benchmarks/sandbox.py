@@ -19,7 +19,7 @@ from time import perf_counter, process_time
 ROUNDS = 5
 PROGRAMS = [  # each defines f, and comes with the arguments and results of three tests
     (
-        "def f(xs):\n    out = []\n    for x in xs:\n        if x % 2 == 0:\n            out.append(x * x)\n    return out",
+        "def f(xs):\n\tout = []\n\tfor x in xs:\n\t\tif x % 2 == 0:\n\t\t\tout.append(x * x)\n\treturn out",
         [(([1, 2, 3, 4],), [4, 16]), (([],), []), (([6, 7],), [36])],
     ),
     (

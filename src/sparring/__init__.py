@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sparring.api import evaluate, judge_python, resume, train
+    from sparring.api import evaluate, judge_golf, judge_python, resume, shrink, solve, train
     from sparring.errors import UsageError
     from sparring.judge.python import Status, Verdict
     from sparring.judge.reward import PythonJudge
@@ -28,8 +28,11 @@ __all__ = [
     "UsageError",
     "Verdict",
     "evaluate",
+    "judge_golf",
     "judge_python",
     "resume",
+    "shrink",
+    "solve",
     "train",
 ]
 _HOMES = "errors sandbox judge.python judge.reward tasks.splits rollout.players rollout.table rollout.game api".split()  # noqa: SIM905

@@ -12,12 +12,16 @@ from sparring import api
 from sparring.config import Configuration, sandbox_settings
 from sparring.errors import UsageError
 from sparring.games import BUILT_IN
+from sparring.judge.golf import CONTEST
 from sparring.sandbox import SandboxError, SandboxSettings
-from sparring.workflows import doctor, python_judging
+from sparring.workflows import doctor, golf_judging, python_judging
 from sparring.workflows.display import say
+from sparring.workflows.shrinking import show_savings
+from sparring.workflows.solving import show_submission
 
 Row = dict[str, Any]
 
+GRID_TASKS = "starter, the contest's zip, or a folder of task files"
 SANDBOX_HELP = (
     "The sandbox's settings are --sandbox.cpu_seconds, --sandbox.memory_mb, --sandbox.output_kb, --sandbox.workers "
     "and --sandbox.landlock."
@@ -69,6 +73,38 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--tasks", required=True, metavar="NAME|PATH", help="starter, mbpp, mbpp-sanitized or a file")
     json_flag(sub)
 
+    def golf_arguments(sub: ArgumentParser) -> None:
+        sub.add_argument("solutions", metavar="FOLDER|ZIP", help="programs named after their tasks, as task001.py")
+        sub.add_argument("--tasks", required=True, metavar="NAME|PATH", help=GRID_TASKS)
+        json_flag(sub)
+
+    golf_arguments(
+        sub := command(judges, "golf", judge_golf, "score programs as the contest does", epilog=SANDBOX_HELP)
+    )
+    sub.add_argument("--best-known", metavar="CSV", help="also show the gap to this table's best_bytes")
+    sub.add_argument("--store", metavar="FILE", help="also import the programs into this solution store")
+
+    golf_arguments(sub := command(commands, "shrink", shrink, "shorten right golf programs", epilog=SANDBOX_HELP))
+    sub.add_argument("--out", default="submission.zip", metavar="ZIP", help="default: %(default)s")
+    sub.add_argument("--effort", type=int, default=1, metavar="N", help="search this many times as long for packings")
+
+    epilog = "It takes the settings of `sparring train golf`, such as --tasks, --model, --store and --seed."
+    sub = command(commands, "solve", solve, "write a golf submission with a model", epilog=epilog)
+    sub.add_argument("source", metavar="golf|RUN", help="golf for an untrained model or a server, or a run folder")
+    sub.add_argument("--out", default="submission.zip", metavar="ZIP", help="default: %(default)s")
+    sub.add_argument("--samples", type=int, default=8, metavar="N", help="for each task, in total (default: 8)")
+    sub.add_argument("--temperature", type=float, default=0.8, metavar="T", help="0 is greedy (default: 0.8)")
+    sub.add_argument("--top_p", "--top-p", type=float, default=1.0, metavar="P", help="default: 1")
+    sub.add_argument("--limit", type=int, metavar="N", help="sample for the N easiest tasks only")
+    sub.add_argument("--server", metavar="URL", help="an OpenAI-compatible server with --model, as http://HOST:PORT/v1")
+    sub.add_argument("--preset", metavar="NAME", help="settings that ship with the game, such as demo")
+    sub.add_argument("--config", metavar="FILE", help="settings in YAML")
+    json_flag(sub)
+
+    sub = command(commands, "tasks", describe, "show the statistics and difficulty of grid tasks")
+    sub.add_argument("tasks", metavar="NAME|PATH", help=GRID_TASKS)
+    json_flag(sub)
+
     json_flag(command(commands, "doctor", examine, "show the sandbox's layers, and test them", epilog=SANDBOX_HELP))
     return parser
 
@@ -96,8 +132,32 @@ def judge_python(options: Namespace) -> None:
     emit(options, python_judging.judge_samples(options.samples, options.tasks, settings), python_judging.show_verdicts)
 
 
+def judge_golf(options: Namespace) -> None:
+    limits = vars(sandbox_settings(CONTEST, flags=options.flags))
+    rows = api.judge_golf(options.solutions, **chosen(options, "tasks best_known store"), **limits)
+    emit(options, rows, golf_judging.show_scores)
+
+
+def shrink(options: Namespace) -> None:
+    limits = vars(sandbox_settings(CONTEST, flags=options.flags))
+    emit(options, api.shrink(options.solutions, **chosen(options, "tasks out effort"), **limits), show_savings)
+
+
+def solve(options: Namespace) -> None:
+    names = "out samples temperature top_p limit server preset config flags"
+    emit(options, api.solve(options.source, **chosen(options, names)), show_submission)
+
+
+def describe(options: Namespace) -> None:
+    emit(options, golf_judging.describe_tasks(options.tasks), golf_judging.show_tasks)
+
+
 def examine(options: Namespace) -> None:
     emit(options, doctor.examine(sandbox_settings(SandboxSettings(), flags=options.flags)), doctor.show_findings)
+
+
+def chosen(options: Namespace, names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names.split()}
 
 
 def emit(options: Namespace, rows: Iterable[Row], show: Callable[[Any], object]) -> None:

@@ -16,10 +16,9 @@ from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
 
 from sparring.errors import UsageError, require
 from sparring.games import find_game, portable_name
+from sparring.paths import home_expanded
 from sparring.sandbox import SandboxSettings
 from sparring.workflows.settings import Experiment, Settings
-
-StrPath = str | os.PathLike[str]
 
 PRESETS = resources.files("sparring") / "presets"
 MAX_CONFIG_BYTES = 2**20
@@ -115,7 +114,7 @@ class Configuration(Layers):
         # Resolved now, so that a resumed run means the same from any directory and with any --steps.
         learn = replace(settings.learn, horizon=settings.learn.horizon or settings.steps or None)
         settings = replace(settings, learn=learn, model=located(settings.model), tasks=located(settings.tasks))
-        settings = replace(settings, store=settings.store and os.path.abspath(os.path.expanduser(settings.store)))  # noqa: PTH100, PTH111
+        settings = replace(settings, store=settings.store and str(home_expanded(settings.store).absolute()))
         seats = {name: sections[f"seats.{name}"] for name in self._game.seats}
         seats = {name: replace(seat, model=seat.model and located(seat.model)) for name, seat in seats.items()}
         return Experiment(portable_name(self._name), sections["game"], seats, settings)
@@ -146,7 +145,7 @@ class Strict(yaml.SafeLoader):
 
 def located(name: str) -> str:
     """A path made absolute, or a name left as it is. A bare word is a name, unless it is a model's folder."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    path = home_expanded(name)
     proof = path if os.sep in name or "." in name else path / "config.json"
     return str(path.absolute()) if os.path.lexists(proof) else name
 

@@ -1,13 +1,14 @@
 """Training, resuming and evaluating a run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sparring.config import Configuration, StrPath
+from sparring.config import Configuration
 from sparring.errors import require
+from sparring.paths import StrPath, home_expanded
 from sparring.runs.folder import RunFolder
 from sparring.tasks.splits import Splits
 from sparring.workflows.display import say
@@ -27,19 +28,9 @@ def train(
 
     The game's own settings go in `rules`, as `game` names the game. `flags` are as on the command line.
     """
-    configuration = Configuration(game)
-    if preset:
-        configuration.add_preset(preset)
-    if config:
-        configuration.add_file(Path(config))
-    configuration.add_environment()
-    named = {"game" if key == "rules" else key: value for key, value in settings.items()}
-    configuration.add({k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in named.items()}, "arguments")
-    configuration.add_flags(flags)
-    experiment = configuration.experiment()
-
+    experiment = configure(Configuration(game), preset, config, settings, flags)
     name = f"{type(experiment.game).__name__.lower()}-{datetime.now():%Y%m%d-%H%M%S}"
-    folder = RunFolder(Path(out or Path("runs", name)).expanduser())
+    folder = RunFolder(home_expanded(out or Path("runs", name)))
     folder.require_unused()
     splits = load_tasks(experiment)
     prepare_torch()
@@ -78,16 +69,38 @@ def evaluate(
     return evaluate(experiment, folder, split, chosen)
 
 
-def open_run(run: StrPath, changes: dict[str, Any]) -> tuple[RunFolder, Experiment, Splits[Any]]:
-    folder = RunFolder(Path(run).expanduser())
-    identity = folder.identity()
-    configuration = Configuration(identity["game"])
+def configure(
+    configuration: Configuration,
+    preset: str | None,
+    config: StrPath | None,
+    settings: Mapping[str, Any],
+    flags: Sequence[str],
+) -> Experiment:
+    if preset:
+        configuration.add_preset(preset)
+    if config:
+        configuration.add_file(Path(config))
+    configuration.add_environment()
+    named = {"game" if key == "rules" else key: value for key, value in settings.items()}
+    configuration.add({k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in named.items()}, "arguments")
+    configuration.add_flags(flags)
+    return configuration.experiment()
+
+
+def reopen(folder: RunFolder) -> Configuration:
+    configuration = Configuration(folder.identity()["game"])
     configuration.add_file(folder.config)
+    return configuration
+
+
+def open_run(run: StrPath, changes: dict[str, Any]) -> tuple[RunFolder, Experiment, Splits[Any]]:
+    folder = RunFolder(home_expanded(run))
+    configuration = reopen(folder)
     configuration.add(changes, "arguments")
     experiment = configuration.experiment()
     splits = load_tasks(experiment)
     require(
-        "tasks" in changes or splits.sha256 == identity["tasks_sha256"],
+        "tasks" in changes or splits.sha256 == folder.identity()["tasks_sha256"],
         f"the tasks in {experiment.settings.tasks} are not those that {run} began with; restore them, or start anew",
     )
     return folder, experiment, splits

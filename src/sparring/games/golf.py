@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from random import Random
 from typing import Any, ClassVar, Literal
 
@@ -15,6 +14,7 @@ from sparring.rollout.game import Game, Outcome
 from sparring.rollout.players import Completion, Prompt, PromptTooLong, Seat
 from sparring.rollout.table import Table
 from sparring.tasks.curriculum import equal_rungs
+from sparring.tasks.grid_prompts import examples_text, fitting_examples, summary
 from sparring.tasks.grids import GridTask, load_grid_tasks, with_starter_tasks
 from sparring.tasks.splits import Splits
 
@@ -41,7 +41,9 @@ class Golf(Game[GridTask]):
     """CPU time for the trial. For all pairs there is sandbox.cpu_seconds."""
     prompt_characters: int = 3000
     """The grids in a prompt take at most this many characters, about a token each. The largest examples go first."""
-    instruction: str = "Write the shortest Python function p(g) that maps each input grid to its output."
+    summary: bool = True
+    """After the examples, say in a line how their size and colours change."""
+    instruction: str = "Write the shortest Python function p(g) for these grids."
     """What the model is told, before the examples."""
     shorten: float = 0.25
     """How often a task that is solved already comes with its best solution, to be shortened."""
@@ -133,7 +135,7 @@ class Golf(Game[GridTask]):
 
     async def ask(self, task: GridTask, known: str | None, table: Table) -> tuple[list[int], Completion]:
         """The examples that fit, and the answer to them."""
-        shown = self.examples(task)
+        shown = fitting_examples(task, self.prompt_characters)
         while shown:
             try:
                 return shown, await table.ask("golfer", self.prompt(task, shown, known))
@@ -142,15 +144,9 @@ class Golf(Game[GridTask]):
                     raise
         raise PromptTooLong(f"no example fits in game.prompt_characters, which is {self.prompt_characters}")
 
-    def examples(self, task: GridTask) -> list[int]:
-        """As many as fit, the smallest first."""
-        sizes = {i: len(task.pairs.inputs[i]) + len(task.pairs.outputs[i]) for i in range(task.examples)}
-        ordered = sorted(sizes, key=sizes.__getitem__)
-        totals = accumulate(sizes[index] for index in ordered)
-        return [index for index, total in zip(ordered, totals, strict=True) if total <= self.prompt_characters]
-
     def prompt(self, task: GridTask, shown: Sequence[int], known: str | None = None) -> Prompt:
-        parts = [f"in\n{task.pairs.inputs[index]}\nout\n{task.pairs.outputs[index]}" for index in shown]
+        examples = task.pairs.select(shown)
+        parts = [examples_text(examples), *([summary(examples)] if self.summary else [])]
         if known:
             parts.append(f"Shorten this solution:\n{FENCE}{known}\n```")
         return Prompt("\n".join(parts), self.instruction, opening=FENCE, stop=END_OF_DEFINITIONS)
@@ -164,5 +160,5 @@ class Golf(Game[GridTask]):
         return [lesson for code in ([golfed] if known else answers) for lesson in self.lessons(task, code, known)]
 
     def lessons(self, task: GridTask, solution: str, known: str | None = None) -> list[tuple[Prompt, str]]:
-        shown = self.examples(task)
+        shown = fitting_examples(task, self.prompt_characters)
         return [(self.prompt(task, shown, known), f"{solution}\n```")] if shown else []

@@ -14,7 +14,7 @@ from sparring.judge.pairs import Pairs, grid_shape
 from sparring.judge.python import Status
 from sparring.sandbox import Ending, Job, Plan, Result, SandboxSettings, Value
 
-__all__ = ["CONTEST", "Entry", "GolfVerdict", "Pairs", "judge_golf", "score_golf"]
+__all__ = ["CONTEST", "Entry", "GolfVerdict", "Pairs", "contest_score", "judge_golf", "score_golf"]
 
 CONTEST = SandboxSettings(cpu_seconds=900.0, memory_mb=4096, output_kb=65536)
 """Limits that real entries stay within. The slowest need minutes."""
@@ -53,7 +53,12 @@ class GolfVerdict:
 
     @property
     def score(self) -> float:
-        return max(1, FULL_SCORE - self.bytes) if self.passed else WRONG_SCORE
+        return contest_score(self.bytes) if self.passed else WRONG_SCORE
+
+
+def contest_score(size: int) -> int:
+    """Of a right program of `size` bytes."""
+    return max(1, FULL_SCORE - size)
 
 
 def judge_golf(entry: Entry) -> Plan[GolfVerdict]:

@@ -60,6 +60,9 @@ class Prompt:
         earlier = [message for pair in self.history for message in zip(("user", "assistant"), pair, strict=True)]
         return [*([("system", self.system)] if self.system else []), *earlier, ("user", self.text)]
 
+    def until_stop(self, answer: str) -> str:
+        return answer[: min((answer.index(stop) for stop in self.stop if stop in answer), default=None)]
+
 
 @dataclass(frozen=True)
 class Tokens:

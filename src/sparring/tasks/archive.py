@@ -1,6 +1,5 @@
 """Finds the files, one for each task, in a folder or a zip. None is read until it is asked for."""
 
-import os
 import re
 import zipfile
 import zlib
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from sparring.errors import UsageError, require
+from sparring.paths import StrPath, home_expanded
 
 TASK_ID = re.compile(r"(task|starter)[0-9]{3}|[0-9a-f]{8}")
 """The ids of contest, starter and ARC tasks."""
@@ -44,12 +44,12 @@ class File:
         return data
 
 
-def find_files(source: str | os.PathLike[str], suffix: str, max_bytes: int) -> dict[str, File]:
+def find_files(source: StrPath, suffix: str, max_bytes: int) -> dict[str, File]:
     """The files that end in `suffix`, by the rest of their name and in its order. `source` may itself be one.
 
     They come from one depth: the top, unless the files that are named after tasks lie further down.
     """
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    path = home_expanded(source)
     try:
         if path.is_dir():
             files = _in_folder(path, suffix, max_bytes)

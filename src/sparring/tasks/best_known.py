@@ -2,11 +2,10 @@
 
 import csv
 import io
-import os
 import re
-from pathlib import Path
 
 from sparring.errors import UsageError, require
+from sparring.paths import StrPath, home_expanded
 
 MAX_BYTES = 16 * 2**20
 TASK_COLUMNS = ("task", "taskid")
@@ -16,7 +15,7 @@ ARC_COLUMN = "arcid"
 _Row = tuple[int, dict[str, str]]  # the line, and the cells by column
 
 
-def read_best_known(path: str | os.PathLike[str]) -> dict[str, int]:
+def read_best_known(path: StrPath) -> dict[str, int]:
     """Bytes by task id, and also by ARC id where the table has that column. A task with no bytes is left out."""
     best: dict[str, int] = {}
     for line, cells in _rows(_text(path), str(path)):
@@ -40,9 +39,9 @@ def _whole(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _text(path: str | os.PathLike[str]) -> str:
+def _text(path: StrPath) -> str:
     try:
-        with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111 (Path's raises on an unknown user)
+        with home_expanded(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sparring.errors import UsageError, require
 from sparring.judge.pairs import grid_text, parse_grid
+from sparring.paths import home_expanded
 from sparring.tasks.arc import parse_task
 from sparring.tasks.archive import File, find_files
 from sparring.tasks.grid_task import GridTask
@@ -49,7 +50,7 @@ def read_grid_tasks(source: str) -> Mapping[str, GridTask]:
     """
     if source == "starter":
         return starter_tasks()
-    exists = os.path.lexists(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    exists = os.path.lexists(home_expanded(source))
     require(exists, f"{source}: no such file or folder, nor the built-in set (starter)")
     files = find_files(source, ".json", MAX_FILE_BYTES)
     require(files, f"{source} holds no .json files; give the contest's zip, or a folder of task files")

@@ -5,11 +5,11 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from pathlib import Path
 
 from sparring.errors import UsageError, require
 from sparring.judge.suite import Suite, parse_suite
 from sparring.judge.syntax import parse, top_level_functions
+from sparring.paths import home_expanded
 from sparring.tasks import mbpp
 from sparring.tasks.rows import Row, parse_rows, read_rows
 from sparring.tasks.splits import SPELLINGS, SplitName, Splits, build_splits, fingerprint, split_by_seed
@@ -78,7 +78,7 @@ def _read(source: str) -> list[Row]:
         return parse_rows((resources.files("sparring.tasks") / "starter.jsonl").read_bytes(), source)
     if source in mbpp.EDITIONS:
         return mbpp.fetch(mbpp.EDITIONS[source], _check_download)
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    path = home_expanded(source)
     require(os.path.lexists(path), f"{source}: no such file, nor a built-in set (starter, {', '.join(mbpp.EDITIONS)})")
     return read_rows(path)
 

@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from sparring.errors import UsageError, require
+from sparring.paths import StrPath, home_expanded
 from sparring.tasks.archive import TASK_ID, find_files
 
 MAX_SOLUTION_BYTES = 8 * 2**20
 
 
 def read_solutions(
-    path: str | os.PathLike[str], ids: Container[str] = (), note: Callable[[str], object] = lambda line: None
+    path: StrPath, ids: Container[str] = (), note: Callable[[str], object] = lambda line: None
 ) -> dict[str, bytes]:
     """The exact bytes of each `ID.py` in a folder or zip, in order of id.
 
@@ -32,9 +33,26 @@ def listing(names: Sequence[str]) -> str:
     return f"{len(names)} ({', '.join(names[:5])}{', ...' if len(names) > 5 else ''})"
 
 
-def write_submission(path: str | os.PathLike[str], solutions: Mapping[str, bytes]) -> None:
+def existing_submission(out: Path, ids: Container[str]) -> dict[str, bytes]:
+    """What `out` holds. Refuses, before the long work begins, a place that is unwritable or holds anything else."""
+    folder = next(parent for parent in [*out.absolute().parents, out] if os.path.lexists(parent))
+    require(folder.is_dir() and os.access(folder, os.W_OK), f"{out}: cannot be written in {folder}")
+    if not out.exists():
+        return {}
+    advice = "; give --out another name"
+    try:
+        with zipfile.ZipFile(out) as archive:
+            members = archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        raise UsageError(f"{out} exists and is not a readable zip{advice}") from None
+    found = read_solutions(out, ids) if any(name.endswith(".py") for name in members) else {}
+    require(sorted(members) == sorted(f"{name}.py" for name in found), f"{out} holds more than solutions{advice}")
+    return found
+
+
+def write_submission(path: StrPath, solutions: Mapping[str, bytes]) -> None:
     """Replace `path` at one stroke with a zip whose bytes depend only on the solutions."""
-    target = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    target = home_expanded(path)
     draft = target.parent / f".{target.name}.{os.getpid()}.tmp"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

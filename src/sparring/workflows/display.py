@@ -1,6 +1,6 @@
-"""What a person sees in the terminal, all on standard error. Text from tasks and models is never markup."""
+"""What a person sees. Only results go to standard output. Text from tasks and models is never markup."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic
@@ -32,6 +32,8 @@ def label(name: str) -> str:
 
 
 def number(name: str, value: float, sign: str = "") -> str:
+    if isinstance(value, int):
+        return f"{value:{sign},}"
     return f"{value:{sign}.1%}" if name.endswith(("_rate", "_share")) else f"{value:{sign}.2f}"
 
 
@@ -49,7 +51,7 @@ def progress(title: str, done: int, total: int) -> Iterator[Callable[[int, Mappi
 
         def advance(step: int, values: Mapping[str, float]) -> None:
             left = timedelta(seconds=round((monotonic() - started) / (step - done) * (total - step)))
-            line = f"{title} {step}/{total}, {left} left: {describe(values)}"
+            line = f"{title} {step}/{total}, {left} left: {describe(values)}".removesuffix(": ")
             bar.update(task, completed=step, description=line)
             if not console.is_terminal:
                 say(line)
@@ -84,3 +86,21 @@ def show_comparison(title: str, stages: Mapping[str, Scores]) -> None:
             cells += [number(name, change.mean, "+"), interval]
         table.add_row(plain(label(name)), *cells)
     console.print(table)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A line for each row, with numbers to the right. Plain, as a table by rich takes a millisecond a row."""
+    values = [list(row) for row in rows]
+    lines = [list(headings), *([" ".join(cell(value).splitlines()) for value in row] for row in values)]
+    for column in range(len(headings)):
+        width = max(len(line[column]) for line in lines)
+        pad = str.ljust if any(isinstance(row[column], str) for row in values) else str.rjust
+        for line in lines:
+            line[column] = pad(line[column], width)
+    print(plain("\n".join("  ".join(line).rstrip() for line in lines)))
+
+
+def cell(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,.3f}".removesuffix(".000")
+    return "" if value is None else str(value)

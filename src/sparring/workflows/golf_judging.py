@@ -1,34 +1,32 @@
 """Score a folder or zip of golf solutions as the contest would, and describe a set of grid tasks."""
 
-import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from statistics import median
 from typing import Any
 
-from rich import box
 from rich.progress import track
-from rich.table import Table
 
 from sparring.errors import UsageError, require
 from sparring.judge.golf import CONTEST, Entry, GolfVerdict, score_golf
+from sparring.paths import StrPath
+from sparring.runs.store import Solution, Store
 from sparring.sandbox import Plan, Sandbox, SandboxSettings
 from sparring.tasks.best_known import read_best_known
-from sparring.tasks.grids import read_grid_tasks, readable_tasks
+from sparring.tasks.grids import GridTask, read_grid_tasks, readable_tasks
 from sparring.tasks.submission import listing, read_solutions
-from sparring.workflows.display import console, label, plain, say
+from sparring.workflows.display import cell, console, label, say, show_table
 
 Row = dict[str, Any]
 
-_TEXT_COLUMNS = ("task", "status", "error", "category")
-
 
 def judge_solutions(
-    solutions: str | os.PathLike[str],
+    solutions: StrPath,
     tasks: str,
     *,
-    best_known: str | os.PathLike[str] | None = None,
+    best_known: StrPath | None = None,
+    store: Store | None = None,
     sandbox: SandboxSettings = CONTEST,
 ) -> list[Row]:
     """A row for each solution, in order of id. One whose task is missing or broken is named and left out."""
@@ -40,6 +38,9 @@ def judge_solutions(
     _mention(f"solutions skipped because {tasks} lacks their task", [i for i in sources if i not in task_set])
     if best is not None:
         _mention(f"tasks that {best_known} does not list", [i for i in ids if i not in best])
+
+    if store:
+        store.create()
 
     def judge(task_id: str) -> Plan[GolfVerdict | None]:
         """A task is read only now, while other programs are running."""
@@ -56,7 +57,17 @@ def judge_solutions(
         verdicts = dict(zip(ids, outcomes, strict=True))
     judged = [task.id for task in readable_tasks(task_set, say, ids)]
     require(judged, f"{tasks}: no solution's task could be read")
-    return [_row(task_id, verdict, best) for task_id in judged if (verdict := verdicts[task_id])]
+    results = {task_id: verdict for task_id in judged if (verdict := verdicts[task_id])}
+    if store:
+        store.add(imported(task_set[task_id], sources[task_id], verdict) for task_id, verdict in results.items())
+    return [_row(task_id, verdict, best) for task_id, verdict in results.items()]
+
+
+def imported(task: GridTask, source: bytes, verdict: GolfVerdict) -> Solution:
+    """A program that fails after its last pair, as by passing a limit, must not rank as right."""
+    pairs = len(verdict.right)
+    right = pairs if verdict.passed else min(sum(verdict.right), pairs - 0.5)
+    return Solution(task.digest, task.id, source, right / pairs, origin="import")
 
 
 def _mention(what: str, ids: Sequence[str]) -> None:
@@ -85,12 +96,12 @@ def show_scores(rows: Sequence[Row]) -> None:
     shown = ["status", "bytes", "score"]
     shown += ["best_known", "gap"] if any("gap" in row for row in rows) else []
     shown += ["error"] if any(row["error"] for row in rows) else []
-    _show_table(["task", *map(label, shown)], ([row["task_id"], *(row[name] for name in shown)] for row in rows))
+    show_table(["task", *map(label, shown)], ([row["task_id"], *(row[name] for name in shown)] for row in rows))
     right = [row for row in rows if row["passed"]]
-    total = _cell(float(sum(row["score"] for row in rows)))
-    say(f"{len(right)} of {len(rows)} right in {sum(row['bytes'] for row in right):,} bytes; total score {total}")
+    total = cell(float(sum(row["score"] for row in rows)))
+    print(f"{len(right)} of {len(rows)} right in {sum(row['bytes'] for row in right):,} bytes; total score {total}")
     if gaps := [row["gap"] for row in right if row.get("gap") is not None]:
-        say(f"gap to the best known: {sum(gaps):+,} bytes on {len(gaps)} of the right ones")
+        print(f"gap to the best known: {sum(gaps):+,} bytes on {len(gaps)} of the right ones")
 
 
 def describe_tasks(tasks: str) -> list[Row]:
@@ -106,7 +117,7 @@ def describe_tasks(tasks: str) -> list[Row]:
 def show_tasks(rows: Sequence[Row]) -> None:
     """The rows of `describe_tasks`, and their summary."""
     families = Counter(row["category"] for row in rows if row["category"])
-    _show_table(
+    show_table(
         ["task", *(["category"] if families else []), "difficulty", "examples", "pairs", "largest", "colours"],
         (
             [
@@ -122,25 +133,9 @@ def show_tasks(rows: Sequence[Row]) -> None:
         ),
     )
     pairs, examples, same_shape = (sum(row[name] for row in rows) for name in ("pairs", "examples", "same_shape"))
-    say(f"tasks: {len(rows):,}, of which {same_shape:,} keep the input's shape")
-    say(f"pairs: {pairs:,}, of which {examples:,} are examples")
+    print(f"tasks: {len(rows):,}, of which {same_shape:,} keep the input's shape")
+    print(f"pairs: {pairs:,}, of which {examples:,} are examples")
     levels = [row["difficulty"] for row in rows]
-    say(f"difficulty: {min(levels):.2f} to {max(levels):.2f}, median {median(levels):.2f}")
+    print(f"difficulty: {min(levels):.2f} to {max(levels):.2f}, median {median(levels):.2f}")
     if families:
-        say("categories: " + ", ".join(f"{name} {count}" for name, count in families.most_common()))
-
-
-def _show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
-    for heading in headings:
-        is_text = heading in _TEXT_COLUMNS
-        table.add_column(heading, justify="left" if is_text else "right", no_wrap=heading != "error", overflow="fold")
-    for row in rows:
-        table.add_row(*(plain(_cell(value)) for value in row))
-    console.print(table)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, int | float):
-        return f"{value:,.3f}".removesuffix(".000")
-    return "" if value is None else str(value)
+        print("categories: " + ", ".join(f"{name} {count}" for name, count in families.most_common()))

@@ -1,12 +1,11 @@
 """`judge python`: a verdict for each solution in a file of samples."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from sparring.judge.python import Judge, Status, Submission
+from sparring.paths import home_expanded
 from sparring.sandbox import Sandbox, SandboxSettings
 from sparring.tasks.python import read_suites
 from sparring.tasks.rows import read_rows
@@ -15,7 +14,7 @@ from sparring.workflows.display import plain
 
 def judge_samples(samples: str, tasks: str, settings: SandboxSettings) -> Iterator[dict[str, Any]]:
     """Rows in input order, each as soon as it is known. Both files are checked before anything runs."""
-    rows = read_rows(Path(os.path.expanduser(samples)))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    rows = read_rows(home_expanded(samples))
     solutions = [(row.task_id(), row.program("solution")) for row in rows]
     suites = read_suites(tasks, {task_id for task_id, _ in solutions})
     for row, (task_id, _) in zip(rows, solutions, strict=True):

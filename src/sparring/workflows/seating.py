@@ -3,15 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from pathlib import Path
 
 from sparring.model.chat import Chat
 from sparring.model.draws import Sampling
+from sparring.model.hardware import Hardware
 from sparring.model.loading import load_frozen
 from sparring.model.logprobs import score
 from sparring.model.packing import Ids, Row
 from sparring.model.policy import Policy
 from sparring.model.sampler import Request, Sample, Sampler
 from sparring.rollout.players import Ask, Completion, Player, Prompt, PromptTooLong, Remembering, Seat, Tokens
+from sparring.workflows.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,7 @@ class ModelPlayer:
         return any(stop in tail for stop in stops)
 
     def _completion(self, prompt: Prompt, prompt_ids: Ids, sample: Sample) -> Completion:
-        text = self.chat.decode(sample.ids)
-        text = text[: min((text.index(stop) for stop in prompt.stop if stop in text), default=None)]
+        text = prompt.until_stop(self.chat.decode(sample.ids))
         tokens = Tokens(prompt_ids, sample.ids, sample.logprobs, self.sampling.temperature) if self.learns else None
         return Completion(text, sample.cut_off, tokens)
 
@@ -69,7 +71,7 @@ def seat_players(seats: Mapping[str, Seat], policy: Policy, base_model: str) -> 
     load = cache(load_frozen)  # seats that name one model share it
 
     def player(seat: Seat) -> Player:
-        sampling = Sampling(seat.max_tokens, seat.temperature, seat.top_k, seat.top_p)
+        sampling = _sampling(seat)
         if seat.player == "policy":
             return ModelPlayer(lambda: policy.sampler, policy.chat, sampling, learns=True)
         sampler, chat = load(seat.model or base_model, policy.network.hardware)
@@ -77,6 +79,22 @@ def seat_players(seats: Mapping[str, Seat], policy: Policy, base_model: str) -> 
         return frozen if seat.temperature else Remembering(frozen)
 
     return {name: player(seat) for name, seat in seats.items()}
+
+
+def lone_player(settings: Settings, seat: Seat, checkpoint: Path | None) -> Player:
+    """The model as it is, or as a checkpoint has it, to play without learning."""
+    hardware = Hardware.detect(settings.hardware)
+    if checkpoint:
+        policy = Policy(settings.model, settings.policy, hardware, settings.seed)
+        policy.load(checkpoint)
+        sampler, chat = policy.sampler, policy.chat
+    else:
+        sampler, chat = load_frozen(settings.model, hardware)
+    return ModelPlayer(lambda: sampler, chat, _sampling(seat))
+
+
+def _sampling(seat: Seat) -> Sampling:
+    return Sampling(seat.max_tokens, seat.temperature, seat.top_k, seat.top_p)
 
 
 def for_evaluation(players: Mapping[str, Player]) -> dict[str, Player]:

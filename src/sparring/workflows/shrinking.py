@@ -1,24 +1,22 @@
 """Shorten a folder or zip of golf solutions and write them as a submission, losing none on the way."""
 
-import os
-import zipfile
-from collections.abc import Container, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-from sparring.errors import UsageError, require
+from sparring.errors import require
 from sparring.judge.golf import CONTEST, WRONG_SCORE, Entry, score_golf
 from sparring.judge.shrink import shrink
+from sparring.paths import StrPath, home_expanded
 from sparring.sandbox import Sandbox, SandboxSettings
 from sparring.tasks.grids import read_grid_tasks, readable_tasks
-from sparring.tasks.submission import read_solutions, write_submission
-from sparring.workflows.display import progress, say
-from sparring.workflows.golf_judging import Row, _show_table
+from sparring.tasks.submission import existing_submission, read_solutions, write_submission
+from sparring.workflows.display import progress, say, show_table
+from sparring.workflows.golf_judging import Row
 
 
 def shrink_solutions(
-    solutions: str | os.PathLike[str],
+    solutions: StrPath,
     tasks: str,
-    out: str | os.PathLike[str],
+    out: StrPath,
     *,
     effort: int = 1,
     sandbox: SandboxSettings = CONTEST,
@@ -30,19 +28,17 @@ def shrink_solutions(
     """
     task_set = read_grid_tasks(tasks)
     sources = read_solutions(solutions, task_set, say)
-    earlier = _already_written(Path(os.path.expanduser(out)), solutions, task_set)  # noqa: PTH111 (as in `tasks`)
+    target = home_expanded(out)
+    in_place = target.exists() and target.samefile(home_expanded(solutions))
+    require(not in_place, f"{out} holds the originals; give --out another name")
+    earlier = existing_submission(target, task_set)
     pairs = {task.id: task.pairs for task in readable_tasks(task_set, say, filter(task_set.__contains__, sources))}
     require(pairs, f"no solution in {solutions} is for a readable task of {tasks}")
 
     with Sandbox(sandbox) as pool, progress("shrinking", 0, len(pairs)) as advance:
         entries = [Entry(sources[name], pairs[name], sandbox.cpu_seconds) for name in pairs]
-        results = dict(
-            zip(
-                pairs,
-                shrink(pool, entries, effort, lambda done: advance(done, {"done_share": done / len(pairs)})),
-                strict=True,
-            )
-        )
+        shrunk = shrink(pool, entries, effort, lambda done: advance(done, {}))
+        results = dict(zip(pairs, shrunk, strict=True))
         rivals = {
             name: Entry(earlier[name], pairs[name], sandbox.cpu_seconds)
             for name, (source, _) in results.items()
@@ -74,31 +70,13 @@ def shrink_solutions(
     return rows
 
 
-def _already_written(out: Path, solutions: str | os.PathLike[str], ids: Container[str]) -> dict[str, bytes]:
-    """What `out` holds. Refuses, before the long work begins, a place that is unwritable or holds anything else."""
-    folder = next(parent for parent in [*out.absolute().parents, out] if os.path.lexists(parent))
-    require(folder.is_dir() and os.access(folder, os.W_OK), f"{out}: cannot be written in {folder}")
-    if not out.exists():
-        return {}
-    advice = "; give --out another name"
-    require(not out.samefile(os.path.expanduser(solutions)), f"{out} holds the originals{advice}")  # noqa: PTH111
-    try:
-        with zipfile.ZipFile(out) as archive:
-            members = archive.namelist()
-    except (OSError, zipfile.BadZipFile):
-        raise UsageError(f"{out} exists and is not a readable zip{advice}") from None
-    found = read_solutions(out, ids) if any(name.endswith(".py") for name in members) else {}
-    require(sorted(members) == sorted(f"{name}.py" for name in found), f"{out} holds more than solutions{advice}")
-    return found
-
-
 def show_savings(rows: Sequence[Row]) -> None:
     """Each task's bytes before and after, and the totals."""
     shown = ["status", "bytes_before", "bytes", "score", *(["error"] if any(row["error"] for row in rows) else [])]
     headings = [{"bytes_before": "before", "bytes": "after"}.get(name, name) for name in shown]
-    _show_table(["task", *headings], ([row["task_id"], *(row[name] for name in shown)] for row in rows))
+    show_table(["task", *headings], ([row["task_id"], *(row[name] for name in shown)] for row in rows))
     right = [row for row in rows if row["passed"]]
     before, after, score = (sum(row[name] for row in right) for name in ("bytes_before", "bytes", "score"))
-    say(f"{len(right)} of {len(rows)} right: from {before:,} to {after:,} bytes, which score {score:,}")
+    print(f"{len(right)} of {len(rows)} right: from {before:,} to {after:,} bytes, which score {score:,}")
     if others := [row["task_id"] for row in rows if not row["passed"]]:
         say(f"carried over unchanged, being wrong or without a task: {len(others)} ({', '.join(others)})")
