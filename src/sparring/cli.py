@@ -78,13 +78,13 @@ def build_parser() -> ArgumentParser:
         sub.add_argument("--tasks", required=True, metavar="NAME|PATH", help=GRID_TASKS)
         json_flag(sub)
 
-    golf_arguments(
-        sub := command(judges, "golf", judge_golf, "score programs as the contest does", epilog=SANDBOX_HELP)
-    )
+    sub = command(judges, "golf", judge_golf, "score programs as the contest does", epilog=SANDBOX_HELP)
+    golf_arguments(sub)
     sub.add_argument("--best-known", metavar="CSV", help="also show the gap to this table's best_bytes")
     sub.add_argument("--store", metavar="FILE", help="also import the programs into this solution store")
 
-    golf_arguments(sub := command(commands, "shrink", shrink, "shorten right golf programs", epilog=SANDBOX_HELP))
+    sub = command(commands, "shrink", shrink, "shorten right golf programs", epilog=SANDBOX_HELP)
+    golf_arguments(sub)
     sub.add_argument("--out", default="submission.zip", metavar="ZIP", help="default: %(default)s")
     sub.add_argument("--effort", type=int, default=1, metavar="N", help="search this many times as long for packings")
 

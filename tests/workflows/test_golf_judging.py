@@ -41,8 +41,9 @@ def test_solutions_are_scored_and_what_is_skipped_is_named(folder, capsys):
     ]
     assert json.loads(json.dumps(rows)) == rows
     show_scores(rows)
-    out, shown = capsys.readouterr()
-    assert not out and "\x1b[2J" not in shown
+    out, notes = capsys.readouterr()
+    shown = out + notes
+    assert "total score" in out and "task003.json" in notes and "\x1b[2J" not in shown
     for text in (
         "task003.json: not valid JSON",
         "1 of 3",
@@ -67,8 +68,8 @@ def test_a_task_set_is_described_without_its_broken_files(folder, capsys):
         ("task002", 3, True),
     ]
     show_tasks(rows)
-    shown = capsys.readouterr().err
-    assert "skipped: 1 of 3" in shown and "pairs: 6, of which 2 are examples" in shown
+    shown, notes = capsys.readouterr()
+    assert "skipped: 1 of 3" in notes and "pairs: 6, of which 2 are examples" in shown
 
 
 def test_judging_loads_no_heavy_library():

@@ -33,7 +33,7 @@ def test_right_programs_shrink_and_all_others_are_carried_over_and_reported(task
     assert [row["status"] for row in rows] == ["passed", "wrong answer", "no task", "no task"]
     assert (rows[0]["bytes_before"], rows[0]["bytes"], rows[0]["score"]) == (len(LONG), 18, 2482)
     printed = capsys.readouterr()
-    assert not printed.out
+    assert "1 of 4 right" in printed.out
     assert "task004.json" in printed.err and "3 (task002, task004, task009)" in printed.err
 
 

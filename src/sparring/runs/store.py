@@ -60,10 +60,8 @@ class Store:
 
     def ranked(self, digest: str) -> list[Solution]:
         """A task's solutions: the most correct first, then the shortest, then the earliest."""
-        rows = self._select(
-            "* FROM solutions WHERE digest = ? ORDER BY correctness DESC, length(source), rowid", digest
-        )
-        return [Solution(*row[:5], shrunk=bool(row[5])) for row in rows]  # type: ignore[misc]
+        query = "* FROM solutions WHERE digest = ? ORDER BY correctness DESC, length(source), rowid"
+        return [Solution(*row) for row in self._select(query, digest)]
 
     def right(self, digest: str) -> list[Solution]:
         return [solution for solution in self.ranked(digest) if solution.correctness == 1]

@@ -20,6 +20,10 @@ def by_task(rollout: Rollout) -> Scores:
     return {episode.task.id: measures(episode) for episode in rollout.episodes}
 
 
+def success_by_task(rollout: Rollout) -> dict[str, float]:
+    return means({episode.task.id: episode.outcome.success} for episode in rollout.episodes)
+
+
 def means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """Each measure's mean over the rows that have it."""
     columns: dict[str, list[float]] = {}

@@ -57,7 +57,9 @@ class Solver:
         settings, game = self.experiment.settings, self.experiment.game
         sampler = hashlib.sha256(repr((self.identity, game, self.experiment.seats, settings.seed)).encode()).hexdigest()
         batches = _batches(tasks, self.store.attempts(sampler), samples)
-        player, skipped, solved = cache(self.player), {}, set()
+        player = cache(self.player)
+        skipped: dict[str, str] = {}
+        solved: set[str] = set()
         with Sandbox(settings.sandbox) as sandbox, progress("batch", 0, len(batches)) as advance:
             for number, (batch, attempts) in enumerate(batches, 1):
                 driver = Driver(game, dict.fromkeys(self.experiment.seats, player()), Judge(sandbox))

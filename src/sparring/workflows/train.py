@@ -19,7 +19,7 @@ from sparring.runs.store import FILE, Store
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
-from sparring.workflows.scores import Scores, by_task, means, measures, summarise
+from sparring.workflows.scores import Scores, by_task, means, measures, success_by_task, summarise
 from sparring.workflows.settings import Experiment
 from sparring.workflows.trainer import Trainer
 
@@ -62,7 +62,8 @@ class Loop:
             for step in range(done + 1, settings.steps + 1):
                 metrics, rollout = self.trainer.step(step)
                 self.store.add(rollout.solutions("train"))
-                self.folder.append(METRICS, [{"kind": "train", "step": step, **metrics}])
+                row = {"kind": "train", "step": step, **metrics, "success_by_task": success_by_task(rollout)}
+                self.folder.append(METRICS, [row])
                 advance(step, means(map(measures, rollout.episodes)))
                 if due(step, settings.show.every):
                     self._show(step, rollout)
