@@ -84,7 +84,7 @@ class Golf(Game[GridTask]):
         ordered = sorted(tasks, key=lambda task: task.difficulty)
         others = [task for task in ordered if not task.references]
         starter = [task for task in ordered if task.references]
-        return [starter, *equal_rungs(others, self.rungs)] if others else equal_rungs(starter, self.rungs)
+        return [starter, *equal_rungs(others, self.rungs)]
 
     async def play(self, task: GridTask, table: Table) -> Outcome:
         known = table.best if table.deal.random() < self.shorten else None
