@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 
 import pytest
@@ -132,6 +134,41 @@ def test_a_forged_fraction_costs_the_caller_no_time(judge: Judge) -> None:
     (verdict,) = judge.check([Submission(f"{FORGER}os.write(reply, b'{forgery}')\nos._exit(0)", suite)])
     assert verdict.status is Status.WRONG_ANSWER
     assert time.process_time() - started < 0.2
+
+
+@pytest.mark.parametrize("value", ["{1: []}.items()", "__import__('decimal').Decimal('sNaN')"])
+def test_a_result_that_cannot_be_compared_is_a_wrong_answer(judge: Judge, value: str) -> None:
+    suite = parse_suite(["assert f(1) == {1}", "assert f(1) == 1"])
+    assert judge.check([Submission(f"f = lambda n: {value}", suite)])[0].status is Status.WRONG_ANSWER
+
+
+def test_a_deep_reply_cannot_crash_a_caller_that_has_lifted_pythons_limits() -> None:
+    forger = FORGER + r"os.write(reply, b'=null\n=' + b'[' * 900_000 + b'\n'); os._exit(0)"
+    script = f"""
+import sys, sparring
+sys.setrecursionlimit(10**6)
+assert sparring.PythonJudge().check({forger!r}, ["assert f() == 1"]).status == "wrong answer"
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "assert all(f(x) == 2 * x for x in range(5))",
+        "assert all([f(x) for x in range(5)])",
+        "assert f(1).isupper()",
+    ],
+)
+def test_loops_and_string_methods_are_out_of_the_programs_hands(judge: Judge, text: str) -> None:
+    code = """
+import builtins
+builtins.range = lambda *bounds: []
+class Yes(str):
+    __eq__ = isupper = lambda *arguments: True
+def f(n): return Yes()
+"""
+    assert judge.check([Submission(code, parse_suite([text]))])[0].status is Status.WRONG_ANSWER
 
 
 def test_writing_to_every_descriptor_passes_nothing(judge: Judge) -> None:

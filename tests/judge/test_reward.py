@@ -30,7 +30,8 @@ def test_answers_are_rewarded_as_other_trainers_pass_them(judge):
         "": 0.0,
     }
     chats = [[{"role": "assistant", "content": answer}] for answer in answers]
-    for completions in (list(answers), chats):
+    parts = [[{"role": "assistant", "content": [{"type": "text", "text": answer}]}] for answer in answers]
+    for completions in (list(answers), chats, parts):
         rewards = judge.reward(prompts=["?"] * 6, completions=completions, test_list=[TESTS] * 6, trainer_state=None)
         assert rewards == list(answers.values())
 
@@ -47,7 +48,8 @@ def test_columns_of_a_task_file_are_used(judge):
 
 
 @pytest.mark.parametrize(
-    ("completions", "test_list"), [([RIGHT], TESTS), ([RIGHT] * 2, TESTS), (RIGHT, [TESTS]), ([RIGHT], [[]])]
+    ("completions", "test_list"),
+    [([RIGHT], TESTS), ([RIGHT] * 2, TESTS), (RIGHT, [TESTS]), ([RIGHT], [[]]), ([[]], [TESTS]), ([RIGHT], [[None]])],
 )
 def test_misshapen_arguments_raise_and_earn_no_reward(judge, completions, test_list):
     with pytest.raises(sparring.UsageError):

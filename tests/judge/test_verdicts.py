@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from sparring.errors import UsageError
 from sparring.judge.python import Judge, Status, Submission
 from sparring.judge.suite import parse_suite
-from sparring.sandbox import Job, Plan, Sandbox, SandboxError, SandboxSettings
+from sparring.sandbox import Job, Plan, Sandbox, SandboxSettings
 
 DOUBLE = "def double(x): return 2 * x"
 SUITE = parse_suite(["assert double(0) == 0", "assert double(2) == 4", "assert double(3) == 6"], reference=DOUBLE)
@@ -120,5 +121,24 @@ def test_code_from_a_task_file_is_confined_too(judge: Judge, tmp_path: Path) -> 
 
 def test_tests_that_cannot_start_raise_instead_of_failing_the_program() -> None:
     suite = parse_suite(["assert double('a') == shlex.quote('aa')"], reference=DOUBLE)
-    with Sandbox(SandboxSettings(workers=1, landlock=False)) as sandbox, pytest.raises(SandboxError, match="shlex"):
+    with Sandbox(SandboxSettings(workers=1, landlock=False)) as sandbox, pytest.raises(UsageError, match="shlex"):
         Judge(sandbox).check([Submission(DOUBLE, suite)])
+
+
+def test_a_check_that_raises_says_why(judge: Judge) -> None:
+    suite = parse_suite(["assert [item.real for item in f()] == [1]"])
+    (verdict,) = judge.check([Submission("f = lambda: [object()]", suite)])
+    assert verdict.status is Status.WRONG_ANSWER and "cannot leave the sandbox" in verdict.error
+
+
+def test_a_result_too_large_to_check_is_the_programs_failure() -> None:
+    forger = r"""
+import os
+for descriptor in range(3, 64):
+    try: [os.write(descriptor, part) for part in [b'=null\n=', *[b'1' * 2**20] * 30, b'\n']]
+    except OSError: pass
+os._exit(0)
+"""
+    with Sandbox(SandboxSettings(memory_mb=64, output_kb=32768, workers=1)) as sandbox:
+        (verdict,) = Judge(sandbox).check([Submission(forger, parse_suite(["assert f(1) > 0"]))])
+    assert verdict.status is Status.WRONG_ANSWER

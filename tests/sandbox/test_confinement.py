@@ -60,10 +60,8 @@ def test_the_scratch_folder_holds_files_for_one_program_only(sandbox: Sandbox) -
     source = """
 import os
 found = os.listdir()
-with open('draft', 'w') as file: file.write('text')
-os.rename('draft', 'final')
-import tempfile
-tempfile.NamedTemporaryFile().write(b'more')
+for text in ('draft', 'text'):
+    with open('final', 'w') as file: file.write(text)
 """
     for result in sandbox.run([Job(source, calls=("found", "open('final').read()"))] * 5):
         assert result.values == ((Value.of([]), Value.of("text")) if sandbox.files else (None, None)), result.error
@@ -79,6 +77,13 @@ tempfile.NamedTemporaryFile().write(b'more')
 )
 def test_the_scratch_folder_is_bounded(sandbox: Sandbox, source: str) -> None:
     assert ending(sandbox, source) is (Ending.OUTPUT_LIMIT if sandbox.files else Ending.DENIED_CALL)
+
+
+@pytest.mark.parametrize(
+    "attempt", ["os.remove('a')", "os.replace('b', 'a')", "os.open('.', os.O_TMPFILE | os.O_RDWR)"]
+)
+def test_no_scratch_file_can_lose_its_name_and_so_go_uncounted(sandbox: Sandbox, attempt: str) -> None:
+    assert ending(sandbox, f"open('a', 'w'), open('b', 'w')\n{attempt}") is Ending.DENIED_CALL
 
 
 def test_a_program_cannot_reach_its_servers_files(sandbox: Sandbox) -> None:

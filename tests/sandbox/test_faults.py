@@ -211,6 +211,16 @@ linux.Confinement.peak_memory = lambda self, usage: usage.ru_maxrss * 1024
     assert held.cpu_seconds < 5
 
 
+def test_a_caller_without_standard_streams_can_use_the_sandbox() -> None:
+    script = """
+import os
+from sparring.sandbox import *
+os.closerange(0, 3)
+assert Sandbox().run([Job("print(1)", calls=("2",))])[0].values == (Value.of(2),)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=20)
+
+
 def test_a_forked_caller_does_not_share_its_parents_servers() -> None:
     script = """
 import os

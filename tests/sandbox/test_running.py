@@ -25,6 +25,11 @@ def test_output_is_captured_and_the_main_guard_runs_only_on_request(sandbox: San
     assert sorted(script.output.split()) == ["main", "é"]
 
 
+def test_lines_printed_before_a_kill_are_kept(sandbox: Sandbox) -> None:
+    (result,) = sandbox.run([Job("print('so far')\nwhile True: pass", cpu_seconds=0.05)])
+    assert (result.ending, result.output) == (Ending.TIMEOUT, "so far\n")
+
+
 def test_each_read_of_an_input_is_a_fresh_copy(sandbox: Sandbox) -> None:
     job = Job("def p(g): g[0].pop(); return g", calls=("p(__input__(0))",) * 2, inputs=(Value.of([[1, 2]]),))
     assert sandbox.run([job])[0].values == (Value.of([[1]]),) * 2

@@ -40,6 +40,6 @@ def test_examples_are_tiny_and_the_other_pairs_are_larger():
 
 def test_the_set_and_its_splits_never_change():
     splits = load_grid_tasks("starter", 0)
-    assert (len(splits.train), len(splits.validation), len(splits.test)) == (480, 60, 60)
-    assert len({task.pairs.select(range(3)) for task in TASKS}) == 600
-    assert splits.sha256.startswith("e108a61c5a541545")
+    assert (len(splits.train), len(splits.validation), len(splits.test)) == (784, 98, 98)
+    assert len({task.pairs.select(range(3)) for task in TASKS}) == 980
+    assert splits.sha256.startswith("a1087df811e901e5")

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from sparring.errors import require
 from sparring.judge.binding import find_entry
 from sparring.judge.suite import ENTRY, NOT_LITERAL, Check, Suite
 from sparring.judge.syntax import same_program
-from sparring.sandbox import Ending, Job, Plan, Result, Sandbox, SandboxError, Value
+from sparring.sandbox import Ending, Job, Plan, Result, Sandbox, Value
+from sparring.sandbox.values import COSTLY_BYTES
 
 REFERENCE_HEADROOM = 4
 """A program may use this many times the reference's CPU time, where that is more than the sandbox's limit."""
@@ -21,6 +23,9 @@ REFERENCE_PATIENCE = 30
 
 FIRST_TRY = 0.1
 """A program that needs more than this share of the limit has its task's reference timed, and then starts again."""
+
+MAX_BRACKETS = 400
+"""A result that is large, or may be deep, is built only in the sandbox: the caller may have lifted Python's limits."""
 
 _TRUE, _NONE = Value.of(True), Value.of(None)
 
@@ -85,9 +90,9 @@ class Judge:
     def plan(self, submission: Submission) -> Plan[Verdict]:
         suite = submission.suite
         result = yield from self._run(submission)
-        tests = yield from self._test(suite, result)
+        tests, trouble = yield from self._test(suite, result)
         status = Status.of(result.ending, all(tests))
-        error = suite.checks[tests.index(False)].text if status is Status.WRONG_ANSWER else result.error
+        error = suite.checks[tests.index(False)].text + trouble if status is Status.WRONG_ANSWER else result.error
         return Verdict(status, tests, result.output, error, result.cpu_seconds)
 
     def _run(self, submission: Submission) -> Plan[Result]:
@@ -107,9 +112,9 @@ class Judge:
                 return result
         return (yield _program_job(submission, self._limits.get(suite)))
 
-    def _test(self, suite: Suite, result: Result) -> Plan[tuple[bool, ...]]:
-        """Whether each check holds."""
-        held = [_compare(check, result) for check in suite.checks]
+    def _test(self, suite: Suite, result: Result) -> Plan[tuple[tuple[bool, ...], str]]:
+        """Whether each check holds, and a remark if the first to fail could not be carried out."""
+        held, trouble = [_compare(check, result) for check in suite.checks], ""
         if undecided := [k for k, known in enumerate(held) if known is None]:
             answer = yield Job(
                 suite.check_imports,
@@ -117,11 +122,14 @@ class Judge:
                 inputs=tuple(value or _NONE for value in result.values),
                 cpu_seconds=self._limits.get(suite),
             )
-            if not answer.loaded:
-                raise SandboxError(f"The tests' imports `{suite.check_imports}` failed: {answer.error}")
-            for k, value in zip(undecided, answer.values, strict=True):
-                held[k] = value == _TRUE
-        return tuple(map(bool, held))
+            if not answer.loaded:  # either the task is at fault, or the results are too large
+                alone = yield Job(suite.check_imports)
+                require(alone.loaded, f"cannot judge `{suite.checks[undecided[0]].text}` here: {alone.error}")
+            answers = dict(zip(undecided, answer.values, strict=True))
+            held = [answers[k] == _TRUE if k in answers else known for k, known in enumerate(held)]
+            if False in held and answers.get(held.index(False), _TRUE) is None:
+                trouble = f" (checking it raised {answer.error})"
+        return tuple(map(bool, held)), trouble
 
 
 def _program_job(submission: Submission, cpu_seconds: float | None) -> Job:
@@ -135,9 +143,10 @@ def _compare(check: Check, result: Result) -> bool | None:
     values = [value for index in check.calls if (value := result.values[index]) is not None]
     if len(values) < len(check.calls):
         return False
-    if check.literal is NOT_LITERAL:
+    data = values[0].data
+    if check.literal is NOT_LITERAL or len(data) > COSTLY_BYTES or data.count(b"[") + data.count(b"{") > MAX_BRACKETS:
         return None
     try:
         return values[0].load() == check.literal
-    except (ValueError, ArithmeticError):  # too costly to build here, malformed, or a signalling NaN
+    except Exception:  # malformed, or Python's == raises, as for a signalling NaN or an unhashable item
         return None

@@ -1,10 +1,10 @@
 """The judge by itself: one call for a verdict, and a reward function for other trainers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from sparring.errors import require
+from sparring.errors import UsageError, require
 from sparring.judge.extract import definitions, extract_code
 from sparring.judge.python import Judge, Submission, Verdict
 from sparring.judge.suite import Suite, parse_suite
@@ -58,13 +58,28 @@ class PythonJudge:
 
 
 def _code(answer: Answer, suite: Suite) -> str:
-    text = answer if isinstance(answer, str) else answer[-1].get("content") or ""
-    return definitions(extract_code(text), wanted=[suite.entry])
+    match answer:
+        case str(text) | [*_, {"content": str(text)}]:
+            return definitions(extract_code(text), wanted=[suite.entry])
+        case [*_, {"content": [*parts]}]:
+            return _code("".join(part.get("text", "") for part in parts), suite)
+        case [*_, {"role": _}]:  # such as a call of a tool
+            return ""
+    raise UsageError(f"a completion must be a string or a list of chat messages, not {answer!r:.100}")
 
 
-def _suite(tests: Sequence[str], reference: str | None, setup: str | None, imports: Sequence[str] | None) -> Suite:
-    require(not isinstance(tests, str), "the tests must be a list of asserts, not one string")
-    return _parsed(tuple(tests), reference or "", setup or "", () if imports is None else tuple(imports))
+def _suite(tests: object, reference: object, setup: object, imports: object) -> Suite:
+    """A data frame has NaN for what a row lacks."""
+    code = [text if isinstance(text, str) else "" for text in (reference, setup)]
+    lacking = imports is None or isinstance(imports, float)
+    return _parsed(_texts(tests, "tests"), *code, () if lacking else _texts(imports, "imports"))
+
+
+def _texts(value: object, what: str) -> tuple[str, ...]:
+    texts = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (None,)
+    if not all(isinstance(text, str) for text in texts):
+        raise UsageError(f"the {what} must be a list of strings, not {value!r:.100}")
+    return cast(tuple[str, ...], texts)
 
 
 @lru_cache(REMEMBERED_SUITES)

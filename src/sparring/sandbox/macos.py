@@ -57,8 +57,7 @@ def profile() -> str:
         (allow file-read-metadata)
         (allow file-read* file-map-executable {" ".join(readable)})
         (allow file-read* (subpath {scratch}))
-        (allow file-write-create file-write-data file-write-unlink
-            (require-all (subpath {scratch}) (vnode-type REGULAR-FILE)))
+        (allow file-write-create file-write-data (require-all (subpath {scratch}) (vnode-type REGULAR-FILE)))
     """
 
 

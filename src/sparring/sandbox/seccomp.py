@@ -73,12 +73,9 @@ FILE_ACCESS = {
     "newfstatat": (262, 79),
     "statx": (332, 291),
     "getdents64": (217, 61),
-    "unlink": (87, None),
-    "unlinkat": (263, 35),
-    "rmdir": (84, None),
-    "rename": (82, None),
-    "renameat": (264, 38),
 }
+# For the server alone. A file that is mapped into memory would live on without its name, where nothing counts it.
+REMOVING = {"unlink": (87, None), "unlinkat": (263, 35), "rmdir": (84, None)}
 SERVER_ONLY = {"clone": (56, 220), "fork": (57, None), "kill": (62, 129), "prctl": (157, 167), "setitimer": (38, 103)}
 WAITING = {"wait4": (61, 260)}  # a child has nobody to wait for
 # These fail with EACCES, because libraries try them in passing, often on import, and cope.
@@ -94,6 +91,8 @@ REFUSED = {
     "access": (21, None),
     "faccessat": (269, 48),
     "faccessat2": (439, 439),
+    "rename": (82, None),
+    "renameat": (264, 38),
     "mkdir": (83, None),
     "mkdirat": (258, 34),
 }
@@ -115,8 +114,8 @@ _ACCESS_MODE = os.O_WRONLY | os.O_RDWR
 
 def server_filter(*, files: bool) -> object:
     exceptions = {
-        "open": _unseen_by_landlock(1),
-        "openat": _unseen_by_landlock(2),
+        "open": _odd_opening(1),
+        "openat": _odd_opening(2),
         "mmap": _if_any_bit(3, mmap.MAP_SHARED),  # shared pages outlive their mapping, and so escape the memory limit
         "madvise": _if_any_bit(2, 0xFFFFFFF0),  # higher advice can reach physical pages
         "fcntl": _if_equal(1, 0xFFFFFFFF, 1030, _ALLOW) + _if_any_bit(1, 0xFFFFFFFC),  # but for dup, these can signal
@@ -128,7 +127,7 @@ def server_filter(*, files: bool) -> object:
         _instruction(_RETURN, _KILL),
         _instruction(_LOAD, _NUMBER),
         *_rules(ALLOWED | SERVER_ONLY | WAITING, _ALLOW, exceptions),
-        *_rules(FILE_ACCESS, _ALLOW if files else _REFUSE, exceptions),
+        *_rules(FILE_ACCESS | REMOVING, _ALLOW if files else _REFUSE, exceptions),
         *_rules(REFUSED, _REFUSE, exceptions),
         *_rules(SKIPPED, _ERRNO, exceptions),
         _instruction(_RETURN, _KILL),
@@ -140,8 +139,7 @@ def child_filter() -> object:
     program = [
         _instruction(_LOAD, _NUMBER),
         *_rules(SERVER_ONLY, _KILL, {}),
-        *_rules({"rmdir": FILE_ACCESS["rmdir"]}, _REFUSE, {}),
-        *_rules({"unlinkat": FILE_ACCESS["unlinkat"]}, _ALLOW, {"unlinkat": _if_any_bit(2, 0xFFFFFFFF)}),  # as rmdir
+        *_rules(REMOVING, _REFUSE, {}),
         _instruction(_RETURN, _ALLOW),
     ]
     return _compiled(program)
@@ -155,9 +153,10 @@ def _rules(calls: Calls, action: int, exceptions: Mapping[str, list[bytes]]) -> 
             yield from body
 
 
-def _unseen_by_landlock(flags: int) -> list[bytes]:
-    """Both ways to truncate a file without opening it for writing."""
-    return _if_equal(flags, _ACCESS_MODE | os.O_TRUNC, os.O_TRUNC) + _if_equal(flags, _ACCESS_MODE, _ACCESS_MODE)
+def _odd_opening(flags: int) -> list[bytes]:
+    """The two ways to truncate a file that Landlock misses, and making a file without a name."""
+    truncating = _if_equal(flags, _ACCESS_MODE | os.O_TRUNC, os.O_TRUNC) + _if_equal(flags, _ACCESS_MODE, _ACCESS_MODE)
+    return truncating + _if_equal(flags, os.O_TMPFILE, os.O_TMPFILE)
 
 
 def _if_any_bit(argument: int, bits: int, action: int = _REFUSE) -> list[bytes]:

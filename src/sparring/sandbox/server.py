@@ -4,6 +4,7 @@ The server never reads a job, so a child inherits nothing of the caller or of an
 mostly the pages that it touches, so whatever can be done before the fork is.
 """
 
+import builtins
 import ctypes
 import gc
 import marshal
@@ -13,7 +14,8 @@ import resource
 import signal
 import sys
 from contextlib import suppress
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 from sparring.sandbox import program
 from sparring.sandbox.protocol import CONFINED, ORDER
@@ -50,6 +52,8 @@ def serve(caller: int, control: int, job: int, reply: int, files: int, memory_by
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, wait4 would report nothing
     os.environ.clear()
     del sys.argv[1:]
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # these come from `site`, which is not loaded
+    cast(TextIOWrapper, sys.stdout).reconfigure(line_buffering=True)  # so that a killed program's lines are kept
     for name in (PRELOADED if files else PRELOADED + PRELOADED_WITHOUT_FILES).split():
         with suppress(ImportError):  # some builds of Python lack zlib, for one
             __import__(name)

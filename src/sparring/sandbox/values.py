@@ -13,7 +13,7 @@ from fractions import Fraction
 from itertools import chain
 from json.encoder import encode_basestring_ascii
 from operator import index
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 COSTLY_BYTES = 8192
 """Sets, dicts and fractions can be made to take quadratic time to build, so `Value.load` builds only small ones."""
@@ -29,6 +29,9 @@ class Opaque:
         if self.always_true is not True:
             raise TypeError("the truth of an object that defines __bool__ or __len__ is not plain data")
         return True
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"the result is an object that cannot leave the sandbox, so it has no '{name}'")
 
 
 class Value(NamedTuple):

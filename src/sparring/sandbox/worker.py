@@ -1,5 +1,6 @@
 """The caller's end of one fork server, which runs one job at a time."""
 
+import fcntl
 import marshal
 import os
 import shutil
@@ -51,7 +52,7 @@ class Worker:
         self.deadline = 0.0
         self._settings = settings
         self._scratch: str | None = None
-        with ExitStack() as stack:
+        with ExitStack() as stack, ExitStack() as lent:
             self._files = [stack.enter_context(_unnamed_file()) for _ in range(3)]
             self._job, self._reply, self._output = (file.fileno() for file in self._files)
             self._control, theirs = map(stack.enter_context, socket.socketpair())
@@ -60,7 +61,10 @@ class Worker:
             if files:
                 self._scratch = tempfile.mkdtemp(prefix="sparring-")
                 stack.callback(self._remove_scratch)
-            shared = theirs.fileno(), self._job, self._reply
+            # Above 2: if the caller has closed a standard stream, one of these has taken its number.
+            shared = [fcntl.fcntl(own, fcntl.F_DUPFD_CLOEXEC, 3) for own in (theirs, self._job, self._reply)]
+            for descriptor in shared:
+                lent.callback(os.close, descriptor)
             limits = int(files), settings.memory_mb << 20, settings.output_kb << 10
             arguments = Path(__file__).parent, os.getpid(), *shared, *limits
             self.process = subprocess.Popen(
@@ -99,7 +103,7 @@ class Worker:
         if not exit.limit_passed:
             if os.pread(self._job, 1, 0) != CONFINED:
                 self._fail("a child could not confine itself")
-            if exit.code == -signal.SIGKILL:
+            if exit.code == -signal.SIGKILL and sys.platform == "linux":  # on macOS a program can kill itself
                 self._fail("a child was killed from outside; is the machine out of memory?")
         return read_result(self._terms, exit, _contents(self._reply), _contents(self._output))
 

@@ -17,7 +17,7 @@ from sparring.tasks.starter_rules import Rule, rules
 
 T = TypeVar("T")
 
-TASKS = 600
+TASKS = 980
 HIDDEN_PAIRS = 30
 EXAMPLE_SHAPES = ((2, 2), (2, 3), (3, 2))
 """Every task shows all three: on two rows, keeping the first looks the same as dropping the last."""
