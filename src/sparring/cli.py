@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -93,7 +94,7 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("source", metavar="golf|RUN", help="golf for an untrained model or a server, or a run folder")
     sub.add_argument("--out", default="submission.zip", metavar="ZIP", help="default: %(default)s")
     sub.add_argument("--samples", type=int, default=8, metavar="N", help="for each task, in total (default: 8)")
-    sub.add_argument("--temperature", type=float, default=0.8, metavar="T", help="0 is greedy (default: 0.8)")
+    sub.add_argument("--temperature", type=float, metavar="T", help="0 is greedy (default: as in training, 1)")
     sub.add_argument("--top_p", "--top-p", type=float, default=1.0, metavar="P", help="default: 1")
     sub.add_argument("--limit", type=int, metavar="N", help="sample for the N easiest tasks only")
     sub.add_argument("--server", metavar="URL", help="an OpenAI-compatible server with --model, as http://HOST:PORT/v1")
@@ -144,6 +145,7 @@ def shrink(options: Namespace) -> None:
 
 
 def solve(options: Namespace) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the zip is still written
     names = "out samples temperature top_p limit server preset config flags"
     emit(options, api.solve(options.source, **chosen(options, names)), show_submission)
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sparring.games.golf import Golf
 from sparring.judge.golf import GolfVerdict, Pairs, judge_golf
 from sparring.judge.python import Status
+from sparring.judge.shrink.packing import pack
 from sparring.rollout.driver import Driver
 from sparring.rollout.players import PromptTooLong
 from sparring.tasks.grid_prompts import summary
@@ -20,6 +21,7 @@ PLAIN, GOLFED = MIRROR.references
 FAILURES = [status for status in Status if status is not Status.PASSED]
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 grids = st.integers(1, 5).flatmap(lambda n: st.lists(st.lists(st.integers(0, 9), min_size=n, max_size=n), min_size=1))
+counts = st.integers(0, 16)
 games = st.builds(
     Golf,
     partial=st.floats(0, 0.99),
@@ -82,13 +84,31 @@ def test_replaying_the_examples_earns_nothing_even_where_outputs_repeat(judge):
     assert reward(judge, "p=lambda g:[[1]]", task=task) == 0
 
 
-@pytest.mark.parametrize("examples", [1, 2])
-def test_counting_calls_never_passes(judge, examples):
-    """With two examples every output has been shown, so there is no trial."""
-    task = task_of([([[n // 10, n % 10]], [[n % 2]]) for n in range(60)], examples)
-    outcome, _ = play(judge, "n=-1\ndef p(g):global n;n+=1;return[[n%2]]", task=task)
-    assert not outcome.success and outcome.rewards["golfer"] <= 0.25
-    assert play(judge, "p=lambda g:[[g[0][1]%2]]", task=task)[0].success
+@pytest.mark.parametrize("outputs", [2, 3, 60])
+def test_counting_calls_earns_nothing(judge, outputs):
+    task = task_of([([[n // 10, n % 10]], [[n % outputs // 10, n % outputs % 10]]) for n in range(60)], examples=2)
+    counter = f"n=-1\ndef p(g):global n;n+=1;return[divmod(n%{outputs},10)]"
+    assert [reward(judge, counter, task=task, seed=str(seed)) for seed in range(8)] == [0] * 8
+
+
+def test_where_outputs_repeat_a_nearly_right_rule_beats_every_constant(judge):
+    task = task_of([([[n // 10, n % 10]], [[1 + (n % 3 > 0)]]) for n in range(90)], examples=1)
+    rule = "p=lambda g:[[1+(sum(g[0])%3>0)*(g[0][0]<9)+(g==[[4,4]])]]"
+    for seed in "0123":
+        assert [reward(judge, f"p=lambda g:[[{n}]]", task=task, seed=seed) for n in (1, 2)] == [0, 0]
+        assert 0.25 < reward(judge, rule, task=task, seed=seed) <= 0.5
+
+
+def test_a_slow_right_program_fails_the_trial_in_training_only(judge):
+    wait = "    end = time.process_time() + 0.004\n    while time.process_time() < end: pass\n"
+    code = "import time\n" + PLAIN.replace("\n", "\n" + wait)
+    driver = Driver(Golf(trial_seconds=0.05), {"golfer": Scripted(lambda prompt: code)}, judge)
+    outcomes = [driver.play([MIRROR], 1, "0", learning=learning).episodes[0].outcome for learning in (True, False)]
+    assert [outcome.success for outcome in outcomes] == [False, True]
+
+
+def test_a_packed_solution_is_taught_as_its_source():
+    assert Golf().source_text(pack(PLAIN)) == PLAIN
 
 
 def test_a_program_that_fails_the_trial_meets_no_other_pair(judge, monkeypatch):
@@ -96,8 +116,8 @@ def test_a_program_that_fails_the_trial_meets_no_other_pair(judge, monkeypatch):
     monkeypatch.setattr("sparring.games.golf.judge_golf", spy(met))
     play(judge, "p=lambda g:g", game=Golf(trial_pairs=5))
     play(judge, GOLFED, game=Golf(trial_pairs=5))
-    assert [(len(entry.pairs), entry.cpu_seconds) for entry in met] == [(5, 0.5), (5, 0.5), (33 + 5, 1.0)]
-    assert met[2].pairs.select(range(33)) == MIRROR.pairs
+    assert [(len(entry.pairs), entry.cpu_seconds) for entry in met] == [(10, 0.5), (10, 0.5), (33, 1.0)]
+    assert met[2].pairs == MIRROR.pairs
 
 
 def spy(entries):
@@ -105,16 +125,16 @@ def spy(entries):
 
 
 @seeded
-@given(games, st.sampled_from(FAILURES), st.sampled_from(FAILURES), st.integers(0, 15), st.integers(1, 16))
-def test_more_pairs_right_never_scores_less(game, status, other, right, more):
-    assert game.reward(verdict(other, 9999), min(16, right + more), 16) >= game.reward(verdict(status, 1), right, 16)
+@given(games, st.sampled_from(FAILURES), st.sampled_from(FAILURES), counts, st.integers(1, 16), counts)
+def test_more_pairs_right_never_scores_less(game, status, other, right, more, free):
+    assert game.reward(verdict(other, 9999), right + more, 32, free) >= game.reward(verdict(status, 1), right, 32, free)
 
 
 @seeded
-@given(games, st.sampled_from(FAILURES), st.integers(0, 16), st.integers(1, 10**6), st.integers(0, 10**6))
-def test_any_right_program_beats_every_imperfect_one_and_no_shorter_one(game, status, right, size, extra):
-    short, long = (game.reward(verdict(Status.PASSED, n), 16, 16) for n in (size, size + extra))
-    assert short >= long > game.reward(verdict(status, 1), right, 16)
+@given(games, st.sampled_from(FAILURES), counts, counts, st.integers(1, 10**6), st.integers(0, 10**6))
+def test_any_right_program_beats_every_imperfect_one_and_no_shorter_one(game, status, right, free, size, extra):
+    short, long = (game.reward(verdict(Status.PASSED, n), 16, 16, free) for n in (size, size + extra))
+    assert short >= long > game.reward(verdict(status, 1), right, 16, free)
 
 
 @seeded

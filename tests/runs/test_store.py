@@ -26,13 +26,13 @@ def test_every_solution_comes_back_once_ranked_by_correctness_and_then_bytes(tmp
         assert keys == sorted(keys)
 
 
-def test_the_best_text_is_neither_wrong_nor_packed(tmp_path):
+def test_the_best_text_is_neither_wrong_nor_unreadable(tmp_path):
     store = Store(tmp_path / "store.sqlite")
-    assert store.best_text("a") is None and not store.path.exists()
+    assert store.best_text("a", bytes.decode) is None and not store.path.exists()
     store.add(
         Solution("a", "1", *row) for row in [(b"p", 0.9), (b"#coding:L1\n\xff",), (b"def p(g):\r\n return g\r\n",)]
     )
-    assert store.best_text("a") == "def p(g):\n return g"
+    assert store.best_text("a", bytes.decode) == "def p(g):\n return g"
 
 
 def test_writers_can_share_a_new_store(tmp_path):

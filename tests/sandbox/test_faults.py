@@ -194,7 +194,7 @@ def test_the_watchdog_limits_memory_where_the_kernel_does_not(monkeypatch: pytes
 import os, resource
 limit, usage = resource.setrlimit, linux.Confinement.usage
 resource.setrlimit = lambda kind, limits: kind == resource.RLIMIT_AS or limit(kind, limits)
-landlock.library_paths = lambda paths=landlock.library_paths: [*paths(), landlock.Path("/proc")]
+landlock.library_paths = lambda paths=landlock.library_paths: [*paths(), "/proc"]
 resident = lambda pid: int(open(f"/proc/{pid}/statm").read().split()[1]) * 4096
 linux.Confinement.usage = lambda self, pid: (usage(self, pid)[0], resident(pid))
 linux.Confinement.peak_memory = lambda self, usage: usage.ru_maxrss * 1024

@@ -113,3 +113,20 @@ def test_a_trained_run_solves_tasks_that_the_untrained_model_does_not(run, model
     assert not any(row["passed"] for row in cold)
     assert read_solutions(tmp_path / "warm.zip") == {f"task{n:03}": PROGRAM.strip() for n in range(1, 13)}
     assert sum(row["score"] for row in rows) == 12 * (2500 - 18)
+
+
+def test_greedy_solving_and_sampling_write_different_programs(model, tasks, tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr("sparring.games.golf.fenced_code", lambda text, cut_off: written.append(text) or "")
+    for temperature in (0, 1):
+        options = {"samples": 3, "limit": 1, "temperature": temperature, "out": tmp_path / "out.zip"}
+        sparring.solve("golf", model=model, tasks=tasks, **options, **SETTINGS)
+    assert len(written) == len(set(written)) == 1 + 3
+
+
+def test_a_warm_start_with_nothing_to_imitate_is_refused_before_the_run_begins(model, tasks, seeded_store, tmp_path):
+    short = {"seats": {"golfer": {"max_tokens": 5}}, "store": shutil.copy(seeded_store, tmp_path / "store")}
+    for settings in (SETTINGS, SETTINGS | short):
+        with pytest.raises(sparring.UsageError, match="--store"):
+            sparring.train("golf", model=model, tasks=tasks, out=tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()

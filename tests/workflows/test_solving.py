@@ -58,7 +58,14 @@ def flags(options):
     return ["solve", "golf", *(f"--{name}={value}" for name, value in options.items())]
 
 
-@pytest.mark.parametrize("answer", [f"Sure:\n```python\n{FLIP}```\nDone.", f"Here:\n```\n{FLIP}```", FLIP])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        FLIP,
+        f"Here:\n```\n{FLIP}print(p(input()))\n```",
+        f"Input:\n```python\n[[1, 2]]\n```\nDraft:\n```python\np = max\n```\nNo. Final:\n```python\n{FLIP}```",
+    ],
+)
 def test_answers_are_judged_shrunk_and_submitted_with_their_score(server, options, capsys, answer):
     server.reply = lambda body: (200, answer)
     assert main([*flags(options), "--samples=3", "--temperature=0.5", "--top_p=0.9"]) == 0
@@ -107,6 +114,28 @@ def test_nothing_in_an_existing_submission_is_lost(options):
     assert read_solutions(options["out"]) == own | {"task001": b"p=lambda a:a[::-1]"}
     digest = read_grid_tasks(str(options["tasks"]))["task001"].digest
     assert Store(options["out"].with_name("solutions.sqlite")).ranked(digest)[-1].source == own["task001"]
+
+
+def test_what_reaches_the_zip_during_the_search_is_kept(server, options):
+    def reply(body):
+        write_submission(options["out"], {"task002": b"p=lambda g:g*2"})
+        return 200, FLIP
+
+    server.reply = reply
+    sparring.solve("golf", samples=1, limit=1, **options)
+    assert read_solutions(options["out"])["task002"] == b"p=lambda g:g*2"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"tasks": "starter"}, "would mix"), ({"store": "OUT"}, "different files"), ({"out": "NEW"}, "nothing to submit")],
+)
+def test_mistakes_that_would_spoil_a_submission_are_refused(options, change, message):
+    write_submission(options["out"], {"task002": b"p=lambda g:g*2"})
+    paths = {"OUT": options["out"], "NEW": options["out"].with_name("new.zip")}
+    with pytest.raises(sparring.UsageError, match=message):
+        sparring.solve("golf", samples=0, **options | {name: paths.get(v, v) for name, v in change.items()})
+    assert read_solutions(options["out"]) == {"task002": b"p=lambda g:g*2"}
 
 
 def test_a_solution_does_not_count_for_a_task_whose_pairs_changed(options):

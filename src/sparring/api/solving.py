@@ -14,9 +14,8 @@ from sparring.rollout.players import Player, Seat
 from sparring.rollout.server import ServerPlayer
 from sparring.runs.folder import RunFolder
 from sparring.runs.store import FILE, Store
-from sparring.tasks.grids import read_grid_tasks, readable_tasks
+from sparring.tasks.grids import read_grid_tasks
 from sparring.tasks.submission import existing_submission
-from sparring.workflows.display import say
 from sparring.workflows.settings import Experiment
 from sparring.workflows.solving import Solver
 
@@ -26,7 +25,7 @@ def solve(
     *,
     out: StrPath = "submission.zip",
     samples: int = 8,
-    temperature: float = 0.8,
+    temperature: float | None = None,
     top_p: float = 1.0,
     limit: int | None = None,
     server: str | None = None,
@@ -45,18 +44,18 @@ def solve(
     require(not (run and server), "a server takes the place of a trained run; write `solve golf --server URL`")
     experiment = configure(reopen(run) if run else Configuration("golf"), preset, config, settings, flags)
     require(isinstance(experiment.game, Golf), f"{source} is a run of {experiment.name}, and solve needs one of golf")
-    seat = Seat("frozen", None, experiment.seats["golfer"].max_tokens, temperature, top_p=top_p)
-    experiment = replace(experiment, seats={"golfer": Seat(max_tokens=seat.max_tokens)})
+    seat = replace(experiment.seats["golfer"], player="frozen", top_p=top_p)
+    seat = seat if temperature is None else replace(seat, temperature=temperature)
 
-    task_set = read_grid_tasks(experiment.settings.tasks)
-    earlier = existing_submission(target := home_expanded(out), task_set)
-    tasks = list(readable_tasks(task_set, say))
-    require(tasks, f"{experiment.settings.tasks} holds no readable task")
-    identity, player = _player(experiment, seat, run, server)
+    task_set, target = read_grid_tasks(experiment.settings.tasks), home_expanded(out)
     store = Store(Path(experiment.settings.store or (run.path if run else target.parent) / FILE))
+    require(store.path.resolve() != target.resolve(), "--out and --store must be different files")
+    earlier = existing_submission(target, task_set)
+    require(samples or earlier or store.path.exists(), f"there is no store {store.path}, and so nothing to submit")
+    identity, player = _player(experiment, seat, run, server)
     store.create()
     solver = Solver(experiment, store, player, f"{identity} {seat}")
-    return solver.solve(tasks, samples if temperature else min(samples, 1), limit, target, earlier)
+    return solver.solve(task_set, samples if seat.temperature else min(samples, 1), limit, target)
 
 
 def _player(
@@ -76,4 +75,5 @@ def _player(
 
         return lone_player(experiment.settings, seat, checkpoint)
 
-    return str(checkpoint.resolve() if checkpoint else model), load
+    written = sorted(file.stat().st_mtime_ns for file in (checkpoint or Path(model)).glob("*.safetensors"))
+    return f"{model} {written}", load

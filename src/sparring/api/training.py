@@ -79,7 +79,7 @@ def configure(
     if preset:
         configuration.add_preset(preset)
     if config:
-        configuration.add_file(Path(config))
+        configuration.add_file(home_expanded(config))
     configuration.add_environment()
     named = {"game" if key == "rules" else key: value for key, value in settings.items()}
     configuration.add({k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in named.items()}, "arguments")

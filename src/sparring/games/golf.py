@@ -1,15 +1,17 @@
 """Code golf: from a few examples, write the shortest Python function `p` that is right on all of a task's pairs."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, ClassVar, Literal
 
 from sparring.errors import require
-from sparring.judge.extract import END_OF_DEFINITIONS, FENCE, fenced_code
-from sparring.judge.golf import FULL_SCORE, Entry, GolfVerdict, judge_golf
+from sparring.judge.extract import END_OF_DEFINITIONS, FENCE, definitions, extract_code, fenced_code
+from sparring.judge.golf import FULL_SCORE, Entry, GolfVerdict, Pairs, judge_golf
 from sparring.judge.python import Status
+from sparring.judge.shrink.packing import unpack
 from sparring.rollout.game import Game, Outcome
 from sparring.rollout.players import Completion, Prompt, PromptTooLong, Seat
 from sparring.rollout.table import Table
@@ -26,7 +28,7 @@ class Golf(Game[GridTask]):
     brevity: float = 0.25
     """A right program earns 1, and this much more for each halving of its bytes from 2,500."""
     partial: float = 0.5
-    """Any other earns this, times the share of the trial's pairs that it gets right."""
+    """Any other earns up to this, by how many of the trial's pairs it gets right."""
     syntax_penalty: float = 0.5
     """Lost by a program that does not compile."""
     error_penalty: float = 0.25
@@ -38,12 +40,12 @@ class Golf(Game[GridTask]):
     trial_pairs: int = 16
     """A program first meets this many pairs that the prompt does not show, and the rest only if it gets all right."""
     trial_seconds: float = 0.5
-    """CPU time for the trial. For all pairs there is sandbox.cpu_seconds."""
+    """CPU time for the trial in training. For all pairs there is sandbox.cpu_seconds."""
     prompt_characters: int = 3000
     """The grids in a prompt take at most this many characters, about a token each. The largest examples go first."""
     summary: bool = True
     """After the examples, say in a line how their size and colours change."""
-    instruction: str = "Write the shortest Python function p(g) for these grids."
+    instruction: str = "Write the shortest Python function p(g) for these grids. g is a list of lists of ints."
     """What the model is told, before the examples."""
     shorten: float = 0.25
     """How often a task that is solved already comes with its best solution, to be shortened."""
@@ -60,7 +62,7 @@ class Golf(Game[GridTask]):
         "warm_start.steps": 150,
         "warm_start.learning_rate": 5e-4,
         "rollout.replay": 4,
-        "learn.beta": 0.02,
+        "learn.beta": 0.1,
         "learn.entropy_bonus": 0.001,
         "learn.epochs": 2,
         "learn.minibatches": 2,
@@ -89,19 +91,15 @@ class Golf(Game[GridTask]):
     async def play(self, task: GridTask, table: Table) -> Outcome:
         known = table.best if table.deal.random() < self.shorten else None
         shown, answer = await self.ask(task, known, table)
-        code = fenced_code(answer.text, answer.cut_off)
-
+        code = program_in(answer)
         trial = self.trial(task, shown, table.deal)
-        verdict = await table.run(judge_golf, Entry(code.encode(), task.pairs.select(trial), self.trial_seconds))
-        right = sum(verdict.right)
+        verdict, right = await self.try_out(code, trial, table)
         if verdict.passed:
-            # The contest's order, and then some pairs again, which a program that counts its calls gets wrong.
-            order = [*range(len(task.pairs)), *table.deal.choices(range(len(task.pairs)), k=self.trial_pairs)]
-            verdict = await table.run(judge_golf, Entry(code.encode(), task.pairs.select(order), table.cpu_seconds))
+            verdict = await table.run(judge_golf, Entry(code.encode(), task.pairs, table.cpu_seconds))
         return Outcome(
-            rewards={"golfer": self.reward(verdict, right, len(trial))},
+            rewards={"golfer": self.reward(verdict, right, len(trial), free_pairs(trial, task.pairs.select(shown)))},
             success=verdict.passed and (not known or verdict.bytes < len(known.encode())),
-            metrics={"pair_share": right / len(trial) if trial else float(verdict.passed)}
+            metrics={"pair_share": right / max(1, len(trial))}
             | ({"right_bytes": verdict.bytes} if verdict.passed else {}),
             shown={
                 "input": task.pairs.inputs[shown[0]],
@@ -113,7 +111,7 @@ class Golf(Game[GridTask]):
             solution=code if verdict.passed else None,
         )
 
-    def reward(self, verdict: GolfVerdict, right: int, tried: int) -> float:
+    def reward(self, verdict: GolfVerdict, right: int, tried: int, free: int) -> float:
         if verdict.passed:
             return 1 + self.brevity * max(0, math.log2(FULL_SCORE / verdict.bytes))
         penalty = {
@@ -123,15 +121,25 @@ class Golf(Game[GridTask]):
             Status.MEMORY: self.memory_penalty,
             Status.OUTPUT_LIMIT: self.memory_penalty,
         }.get(verdict.status, self.error_penalty)
-        # Beside right pairs a penalty costs less than one of them, so that more pairs right never scores less.
-        return self.partial * (right - penalty) / tried if right else 0.0 - penalty
+        if right > free:  # here a penalty costs less than a pair, so that more pairs right never scores less
+            return self.partial * (right - free - penalty) / (tried - free)
+        return 0.0 if right else 0.0 - penalty
 
-    def trial(self, task: GridTask, shown: Sequence[int], random: Random) -> list[int]:
-        """Pairs, in random order, that neither replaying an example nor returning the input gets right."""
-        inputs, outputs = task.pairs.inputs, task.pairs.outputs
-        seen = {outputs[index] for index in shown}
-        telling = [index for index, output in enumerate(outputs) if output not in seen and output != inputs[index]]
-        return random.sample(telling, min(self.trial_pairs, len(telling)))
+    def trial(self, task: GridTask, shown: Sequence[int], random: Random) -> Pairs:
+        """Some pairs whose input the prompt does not show."""
+        seen = {task.pairs.inputs[index] for index in shown}
+        hidden = [index for index, grid in enumerate(task.pairs.inputs) if grid not in seen]
+        return task.pairs.select(random.sample(hidden, min(self.trial_pairs, len(hidden))))
+
+    async def try_out(self, code: str, trial: Pairs, table: Table) -> tuple[GolfVerdict, int]:
+        """Each pair comes twice, in random order, and counts if it is right both times. Counting calls is no help."""
+        order = table.deal.sample(2 * list(range(len(trial))), 2 * len(trial))
+        entry = Entry(code.encode(), trial.select(order), self.trial_seconds)
+        verdict = await table.run(judge_golf, entry)
+        if verdict.status is Status.TIMEOUT and any(verdict.right) and not table.learning:  # it may only be slow
+            verdict = await table.run(judge_golf, replace(entry, cpu_seconds=table.cpu_seconds))
+        missed = {index for index, right in zip(order, verdict.right, strict=True) if not right}
+        return verdict, len(trial) - len(missed)
 
     async def ask(self, task: GridTask, known: str | None, table: Table) -> tuple[list[int], Completion]:
         """The examples that fit, and the answer to them."""
@@ -162,3 +170,18 @@ class Golf(Game[GridTask]):
     def lessons(self, task: GridTask, solution: str, known: str | None = None) -> list[tuple[Prompt, str]]:
         shown = fitting_examples(task, self.prompt_characters)
         return [(self.prompt(task, shown, known), f"{solution}\n```")] if shown else []
+
+    def source_text(self, source: bytes) -> str:
+        return unpack(source)
+
+
+def program_in(answer: Completion) -> str:
+    """An answer that we opened stops where its definitions end. Any other may go on with demos."""
+    return fenced_code(answer.text, answer.cut_off) if answer.opened else definitions(extract_code(answer.text), ["p"])
+
+
+def free_pairs(trial: Pairs, examples: Pairs) -> int:
+    """How many pairs a program gets right by returning its input, or always the same grid: a shown or a common one."""
+    counts = Counter(trial.outputs)
+    constant = max((count for grid, count in counts.items() if count > 1 or grid in examples.outputs), default=0)
+    return max(constant, sum(map(str.__eq__, trial.inputs, trial.outputs)))

@@ -110,7 +110,10 @@ class Packed:
         paths = self._grow([root] * len(prompts), [prompt[len(stem) :] for prompt in prompts])
         by_prompt = dict(zip(prompts, paths, strict=True))
         # A completion's last token predicts nothing, so it is left out.
-        self.paths = self._grow([by_prompt[row.prompt] for row in rows], [row.completion[:-1] for row in rows])
+        distinct = list(dict.fromkeys(rows))  # a confident policy often gives the same answer twice
+        paths = self._grow([by_prompt[row.prompt] for row in distinct], [row.completion[:-1] for row in distinct])
+        by_row = dict(zip(distinct, paths, strict=True))
+        self.paths = [by_row[row] for row in rows]
 
         self.tokens = torch.tensor(self._tokens, device=device)
         self.positions = torch.tensor(self._positions, device=device)

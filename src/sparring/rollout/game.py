@@ -61,6 +61,10 @@ class Game(ABC, Generic[TaskT]):
         """The same for a solution that was found or stored, for the warm start and for replay."""
         return ()
 
+    def source_text(self, source: bytes) -> str:
+        """A stored solution as a model would write it. Raises `ValueError` or `SyntaxError` if it cannot."""
+        return source.decode()
+
     def curriculum(self, tasks: Sequence[TaskT]) -> Sequence[Sequence[TaskT]]:
         """The train tasks in rungs, from easy to hard."""
         return [tasks]

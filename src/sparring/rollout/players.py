@@ -60,9 +60,6 @@ class Prompt:
         earlier = [message for pair in self.history for message in zip(("user", "assistant"), pair, strict=True)]
         return [*([("system", self.system)] if self.system else []), *earlier, ("user", self.text)]
 
-    def until_stop(self, answer: str) -> str:
-        return answer[: min((answer.index(stop) for stop in self.stop if stop in answer), default=None)]
-
 
 @dataclass(frozen=True)
 class Tokens:
@@ -80,6 +77,8 @@ class Completion:
     cut_off: bool = False
     tokens: Tokens | None = None
     """Present only for a player that can learn."""
+    opened: bool = True
+    """Whether the text goes on from the prompt's opening. A server cannot be given one, nor stop strings."""
 
 
 @dataclass(frozen=True)

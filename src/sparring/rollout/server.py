@@ -4,7 +4,6 @@ import json
 import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,11 +29,10 @@ class ServerPlayer:
         require(self.url.startswith(("http://", "https://")), f"the server must be an http(s) URL, not {self.url!r}")
 
     def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
-        threads = ThreadPoolExecutor(CONCURRENT_REQUESTS)
-        try:
-            return list(threads.map(self._answer, asks))
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+        from multiprocessing.pool import ThreadPool  # its threads, unlike an executor's, do not hold up Ctrl-C
+
+        with ThreadPool(CONCURRENT_REQUESTS) as threads:
+            return list(threads.imap(self._answer, asks))
 
     def likelihood(self, pairs: Sequence[tuple[Prompt, str]]) -> Sequence[float]:
         raise UsageError("a server cannot give the likelihood of a text; use a local model")
@@ -58,7 +56,7 @@ class ServerPlayer:
         try:
             choice = json.loads(reply)["choices"][0]
             text = (choice["message"]["content"] or "").encode(errors="replace").decode()
-            return _continuation(ask.prompt, text, choice.get("finish_reason") == "length")
+            return Completion(text, choice.get("finish_reason") == "length", opened=False)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise UsageError(f"{self.url} did not answer with a chat completion: {reply[:200]!r}") from None
 
@@ -87,12 +85,3 @@ class ServerPlayer:
             except (OSError, HTTPException) as error:
                 cause = str(error)
         raise UsageError(f"{address} failed with {cause}\nCheck the address, --model and the key in {KEY_VARIABLE}.")
-
-
-def _continuation(prompt: Prompt, text: str, cut_off: bool) -> Completion:
-    """A server cannot be given an answer's opening. Where it writes that itself, the answer is what follows."""
-    if prompt.opening not in text:
-        return Completion(text, cut_off)
-    rest = text[text.index(prompt.opening) + len(prompt.opening) :]
-    stopped = prompt.until_stop(rest)
-    return Completion(stopped, cut_off and stopped == rest)

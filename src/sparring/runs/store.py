@@ -1,8 +1,8 @@
 """The solution store: every judged program that is worth keeping, in one SQLite file. Nothing is ever removed."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -66,12 +66,11 @@ class Store:
     def right(self, digest: str) -> list[Solution]:
         return [solution for solution in self.ranked(digest) if solution.correctness == 1]
 
-    def best_text(self, digest: str) -> str | None:
-        """The shortest right solution that a model could write. A packed one is not text."""
+    def best_text(self, digest: str, read: Callable[[bytes], str]) -> str | None:
+        """The first right solution that `read` can turn into text."""
         for solution in self.right(digest):
-            text = solution.source.decode(errors="replace")
-            if "\ufffd" not in text:
-                return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+            with suppress(ValueError, SyntaxError, LookupError, RecursionError):
+                return read(solution.source).replace("\r\n", "\n").strip()
         return None
 
     def attempts(self, sampler: str) -> dict[str, int]:

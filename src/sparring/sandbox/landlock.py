@@ -3,7 +3,6 @@
 import os
 import struct
 import sys
-from pathlib import Path
 
 from sparring.sandbox.library import library_folders, library_paths
 from sparring.sandbox.syscalls import syscall
@@ -27,8 +26,8 @@ def restrict() -> None:
     for paths, rights in (
         (library_folders(), _READ_DIR),
         (library_paths(), _READ_FILE),
-        ([Path.cwd()], _WRITE_FILE | _READ_FILE | _READ_DIR | _REMOVE_FILE | _MAKE_FILE),
-        ([Path.cwd().parent], _REMOVE_DIR),  # for the server to clear up; seccomp denies it to children
+        ([os.curdir], _WRITE_FILE | _READ_FILE | _READ_DIR | _REMOVE_FILE | _MAKE_FILE),
+        ([os.pardir], _REMOVE_DIR),  # for the server to clear up; seccomp denies it to children
     ):
         for path in paths:
             descriptor = os.open(path, os.O_PATH)

@@ -6,9 +6,9 @@ macOS does not enforce limits on address space, so the watchdog ends a child who
 import ctypes
 import json
 import math
+import os
 import resource
 import struct
-from pathlib import Path
 
 from sparring.sandbox.library import library_folders, library_paths
 
@@ -46,7 +46,7 @@ class Confinement:
 
 def profile() -> str:
     """Read the standard library, keep plain files in the working directory, and nothing else."""
-    scratch = _quoted(Path.cwd())
+    scratch = _quoted(os.curdir)
     readable = [f"(literal {_quoted(folder)})" for folder in library_folders()]
     readable += [f"(subpath {_quoted(path)})" for path in library_paths()]
     return f"""
@@ -61,5 +61,5 @@ def profile() -> str:
     """
 
 
-def _quoted(path: Path) -> str:
-    return json.dumps(str(path.resolve()), ensure_ascii=False)
+def _quoted(path: str) -> str:
+    return json.dumps(os.path.realpath(path), ensure_ascii=False)

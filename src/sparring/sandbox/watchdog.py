@@ -4,7 +4,6 @@ import os
 import resource
 import signal
 from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 
 from sparring.sandbox import protocol
@@ -49,7 +48,7 @@ class Watchdog:
                 os.wait4(self._child, 0)
         if self._files:
             _remove(self._scratch())
-            Path.cwd().rmdir()
+            os.rmdir(os.getcwd())
 
     def _tick(self, *_: object) -> None:
         if os.getpid() != self._server:  # the signal came just before the fork
@@ -74,7 +73,7 @@ class Watchdog:
         return protocol.CPU_TIME if cpu_seconds > self._cpu_seconds else protocol.WITHIN_LIMITS
 
     def _scratch(self) -> list[str]:
-        return os.listdir() if self._files else []  # noqa: PTH208 (a Path costs page faults after every fork)
+        return os.listdir() if self._files else []
 
     def _pace(self, interval: float) -> None:
         self._interval = interval
@@ -83,4 +82,4 @@ class Watchdog:
 
 def _remove(files: list[str]) -> None:
     for name in files:
-        Path(name).unlink()
+        os.unlink(name)

@@ -31,7 +31,7 @@ for name in ("sparring", "sparring.sandbox"):
 from sparring.sandbox.server import serve
 serve(*map(int, sys.argv[2:]))
 """
-_FLAGS = ("-S", "-s", "-P", "-B", "-X", "utf8", "-W", "ignore")  # not -I, which would ignore PYTHONHASHSEED
+_FLAGS = ("-S", "-s", "-P", "-X", "utf8", "-W", "ignore")  # not -I, which would ignore PYTHONHASHSEED
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "LC_ALL": "C",  # a locale archive would count against the memory limit
@@ -68,7 +68,7 @@ class Worker:
             limits = int(files), settings.memory_mb << 20, settings.output_kb << 10
             arguments = Path(__file__).parent, os.getpid(), *shared, *limits
             self.process = subprocess.Popen(
-                [sys.executable, *_FLAGS, "-c", _BOOT, *map(str, arguments)],
+                [sys.executable, *_FLAGS, *["-B"] * sys.dont_write_bytecode, "-c", _BOOT, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,

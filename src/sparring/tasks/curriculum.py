@@ -55,7 +55,7 @@ class Curriculum(Generic[T]):
         progress.recent = progress.recent[-settings.window :]
         progress.steps += 1
         mastered = len(progress.recent) == settings.window and fmean(progress.recent) >= settings.threshold
-        if mastered or progress.steps == settings.patience:
+        if mastered or (settings.patience and progress.steps >= settings.patience):
             self.progress = Progress(progress.rung + 1)
 
 

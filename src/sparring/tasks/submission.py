@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def listing(names: Sequence[str]) -> str:
     return f"{len(names)} ({', '.join(names[:5])}{', ...' if len(names) > 5 else ''})"
 
 
-def existing_submission(out: Path, ids: Container[str]) -> dict[str, bytes]:
+def existing_submission(out: Path, ids: Collection[str]) -> dict[str, bytes]:
     """What `out` holds. Refuses, before the long work begins, a place that is unwritable or holds anything else."""
     folder = next(parent for parent in [*out.absolute().parents, out] if os.path.lexists(parent))
     require(folder.is_dir() and os.access(folder, os.W_OK), f"{out}: cannot be written in {folder}")
@@ -47,6 +47,8 @@ def existing_submission(out: Path, ids: Container[str]) -> dict[str, bytes]:
         raise UsageError(f"{out} exists and is not a readable zip{advice}") from None
     found = read_solutions(out, ids) if any(name.endswith(".py") for name in members) else {}
     require(sorted(members) == sorted(f"{name}.py" for name in found), f"{out} holds more than solutions{advice}")
+    kinds = {name.startswith("starter") for name in [*found, *ids]}
+    require(len(kinds) < 2 or not found, f"{out} would mix solutions of the starter tasks with others{advice}")
     return found
 
 

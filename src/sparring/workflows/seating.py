@@ -62,7 +62,8 @@ class ModelPlayer:
         return any(stop in tail for stop in stops)
 
     def _completion(self, prompt: Prompt, prompt_ids: Ids, sample: Sample) -> Completion:
-        text = prompt.until_stop(self.chat.decode(sample.ids))
+        text = self.chat.decode(sample.ids)
+        text = text[: min((text.index(stop) for stop in prompt.stop if stop in text), default=None)]
         tokens = Tokens(prompt_ids, sample.ids, sample.logprobs, self.sampling.temperature) if self.learns else None
         return Completion(text, sample.cut_off, tokens)
 

@@ -31,7 +31,7 @@ def shrink_solutions(
     target = home_expanded(out)
     in_place = target.exists() and target.samefile(home_expanded(solutions))
     require(not in_place, f"{out} holds the originals; give --out another name")
-    earlier = existing_submission(target, task_set)
+    existing_submission(target, task_set)
     pairs = {task.id: task.pairs for task in readable_tasks(task_set, say, filter(task_set.__contains__, sources))}
     require(pairs, f"no solution in {solutions} is for a readable task of {tasks}")
 
@@ -39,6 +39,7 @@ def shrink_solutions(
         entries = [Entry(sources[name], pairs[name], sandbox.cpu_seconds) for name in pairs]
         shrunk = shrink(pool, entries, effort, lambda done: advance(done, {}))
         results = dict(zip(pairs, shrunk, strict=True))
+        earlier = existing_submission(target, task_set)  # now, as another command may have written it meanwhile
         rivals = {
             name: Entry(earlier[name], pairs[name], sandbox.cpu_seconds)
             for name, (source, _) in results.items()

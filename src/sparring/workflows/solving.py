@@ -1,11 +1,12 @@
 """`solve`: sample programs for each task, judge and shrink them, and submit the best that the store holds."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from sparring.errors import require
 from sparring.judge.golf import CONTEST, Entry, contest_score, score_golf
 from sparring.judge.python import Judge
 from sparring.judge.shrink import shrink
@@ -13,8 +14,8 @@ from sparring.rollout.driver import Driver
 from sparring.rollout.players import Player
 from sparring.runs.store import Solution, Store
 from sparring.sandbox import Sandbox
-from sparring.tasks.grids import GridTask
-from sparring.tasks.submission import write_submission
+from sparring.tasks.grids import GridTask, readable_tasks
+from sparring.tasks.submission import existing_submission, write_submission
 from sparring.workflows.display import progress, say, show_table
 from sparring.workflows.golf_judging import Row, imported
 from sparring.workflows.settings import Experiment
@@ -31,39 +32,54 @@ class Solver:
     player: Callable[[], Player]
     """Called only once there is something to sample."""
     identity: str
-    """Of the model."""
+    """Of the model, and how it samples."""
 
-    def solve(
-        self, tasks: Sequence[GridTask], samples: int, limit: int | None, out: Path, earlier: dict[str, bytes]
-    ) -> list[Row]:
-        """Writes `out` even when interrupted. `earlier` is what it held, of which nothing is lost."""
+    def solve(self, task_set: Mapping[str, GridTask], samples: int, limit: int | None, out: Path) -> list[Row]:
+        """Writes `out` even when interrupted, and loses nothing that it holds."""
+        tasks = list(readable_tasks(task_set, say))
+        require(tasks, f"{self.experiment.settings.tasks} holds no readable task")
         with Sandbox(replace(CONTEST, workers=self.experiment.settings.sandbox.workers)) as contest:
-            self._import(contest, {task: earlier[task.id] for task in tasks if task.id in earlier})
+            self._import(contest, tasks, existing_submission(out, task_set))
             try:
                 self._sample(sorted(tasks, key=lambda task: task.difficulty)[:limit], samples)
                 self._shrink(contest, tasks)
             finally:
+                earlier = existing_submission(out, task_set)  # another command may have written it meanwhile
+                self._import(contest, tasks, earlier)
                 best = {task.id: right[0] for task in tasks if (right := self.store.right(task.digest))}
                 write_submission(out, earlier | {task_id: solution.source for task_id, solution in best.items()})
+                carried = len(earlier.keys() - best.keys())
+                rest = f", and {carried} of its own that are wrong or for other tasks" if carried else ""
+                say(f"Wrote {out} with {len(best)} right solutions{rest}.")
         return [_row(task.id, best.get(task.id)) for task in tasks]
 
-    def _import(self, sandbox: Sandbox, sources: dict[GridTask, bytes]) -> None:
-        new = {t: code for t, code in sources.items() if code not in (s.source for s in self.store.right(t.digest))}
-        verdicts = sandbox.map(score_golf, [Entry(source, task.pairs) for task, source in new.items()])
-        self.store.add(map(imported, new, new.values(), verdicts))
+    def _import(self, sandbox: Sandbox, tasks: Sequence[GridTask], sources: Mapping[str, bytes]) -> None:
+        new = {
+            task: sources[task.id]
+            for task in tasks
+            if task.id in sources and sources[task.id] not in (known.source for known in self.store.ranked(task.digest))
+        }
+        if new:
+            say(f"Judging {len(new)} programs that the zip holds and the store does not.")
+            verdicts = sandbox.map(score_golf, [Entry(source, task.pairs) for task, source in new.items()])
+            self.store.add(map(imported, new, new.values(), verdicts))
 
     def _sample(self, tasks: Sequence[GridTask], samples: int) -> None:
         """Brings every task up to `samples` attempts, counting those that earlier commands made in the same way."""
         settings, game = self.experiment.settings, self.experiment.game
-        sampler = hashlib.sha256(repr((self.identity, game, self.experiment.seats, settings.seed)).encode()).hexdigest()
-        batches = _batches(tasks, self.store.attempts(sampler), samples)
+        limits = replace(settings.sandbox, workers=None)
+        sampler = hashlib.sha256(repr((self.identity, game, limits, settings.seed)).encode()).hexdigest()
+        made = self.store.attempts(sampler)
+        if earlier := sum(made.get(task.digest, 0) for task in tasks):
+            say(f"{earlier:,} attempts were made before in the same way, and count toward --samples.")
+        batches = _batches(tasks, made, samples)
         player = cache(self.player)
         skipped: dict[str, str] = {}
         solved: set[str] = set()
         with Sandbox(settings.sandbox) as sandbox, progress("batch", 0, len(batches)) as advance:
             for number, (batch, attempts) in enumerate(batches, 1):
                 driver = Driver(game, dict.fromkeys(self.experiment.seats, player()), Judge(sandbox))
-                best = {task.id: text for task in batch if (text := self.store.best_text(task.digest))}
+                best = {t.id: text for t in batch if (text := self.store.best_text(t.digest, game.source_text))}
                 seed = f"{settings.seed}/solve/{attempts.start}"
                 rollout = driver.play(batch, len(attempts), seed, learning=False, best=best)
                 self.store.add(found := rollout.solutions("solve"))

@@ -34,6 +34,11 @@ def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new
         store.create()
     with Sandbox(settings.sandbox) as sandbox, memory_advice():
         trainer = Trainer(experiment, tasks, Judge(sandbox))
+        if not folder.checkpoints():
+            stored = {t.id: text for t in tasks if (text := store.best_text(digest(t), experiment.game.source_text))}
+            fitting = trainer.adopt(stored)
+            if stored:
+                display.say(f"The store solves {len(stored)} train tasks; {fitting} fit the context and max_tokens.")
         if new:  # only now, so that a mistake in a model's name leaves nothing behind
             folder.create(experiment.to_yaml(), {"game": experiment.name, "tasks_sha256": splits.sha256})
         with folder.locked():
@@ -55,7 +60,7 @@ class Loop:
     """Validation scores from before the first step, for the closing table."""
 
     def run(self) -> None:
-        settings = self.trainer.settings
+        settings, curriculum = self.trainer.settings, self.trainer.curriculum
         done = self._restore()
         final = {}
         with display.progress("step", done, settings.steps) as advance, deferred_interrupts() as interrupted:
@@ -65,6 +70,8 @@ class Loop:
                 row = {"kind": "train", "step": step, **metrics, "success_by_task": success_by_task(rollout)}
                 self.folder.append(METRICS, [row])
                 advance(step, means(map(measures, rollout.episodes)))
+                if (opened := curriculum.progress.rung + 1) > metrics.get("rung", 1):
+                    display.say(f"Rung {opened} of {len(curriculum.rungs)} is open: {len(curriculum.tasks)} tasks.")
                 if due(step, settings.show.every):
                     self._show(step, rollout)
                 if due(step, settings.eval.every) or step == settings.steps:
@@ -76,6 +83,11 @@ class Loop:
                     display.say(f"Saved step {step}. Continue with: sparring resume {self.folder.path}")
                     raise KeyboardInterrupt
         display.show_comparison("Validation", self.baselines | final)
+        if unopened := len(self.trainer.tasks) - len(curriculum.tasks):
+            display.say(
+                f"The curriculum stayed on rung {curriculum.progress.rung + 1} of {len(curriculum.rungs)}, so "
+                f"{unopened} harder train tasks were never played. curriculum.threshold or patience opens them sooner."
+            )
 
     def _restore(self) -> int:
         """Returns the step that the run has reached, after taking it to step 0 if it has no checkpoint."""
@@ -95,8 +107,6 @@ class Loop:
         return step
 
     def _begin(self) -> None:
-        stored = {task.id: self.store.best_text(digest(task)) for task in self.trainer.tasks}
-        self.trainer.best = {task_id: text for task_id, text in stored.items() if text}
         self.baselines[UNTRAINED] = self._validate(0, UNTRAINED)
         if steps := self.trainer.settings.warm_start.steps:
             with display.progress("warm start step", 0, steps) as advance:

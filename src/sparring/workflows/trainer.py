@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from random import Random
 from time import perf_counter
 from typing import Any
@@ -36,6 +35,8 @@ class Trainer:
         self.curriculum = Curriculum(self.game.curriculum(tasks), settings.curriculum)
         self.best: dict[str, str] = {}
         """The shortest solution of each train task. A copy, as the store may hold more than a resumed step saw."""
+        self._teachable = tasks
+        self._max_tokens = max(seat.max_tokens for seat in experiment.seats.values() if seat.player == "policy")
         players = seat_players(experiment.seats, self.policy, settings.model)
         self._driver = Driver(self.game, players, judge)
         self._memories = {seat: player for seat, player in players.items() if isinstance(player, Remembering)}
@@ -68,7 +69,7 @@ class Trainer:
     def _replay(self, random: Random) -> list[Row]:
         solved = [task for task in self.tasks if task.id in self.best]
         chosen = random.sample(solved, min(self.settings.rollout.replay, len(solved)))
-        return self._rows(lesson for task in chosen for lesson in self._lessons(task))
+        return [row for task in chosen for row in self._lessons(task)]
 
     def _reweigh(self, tasks: Sequence[Task], episodes: Sequence[Episode], groups: Groups) -> dict[str, float]:
         """Tells the draw which tasks gave a signal."""
@@ -84,21 +85,28 @@ class Trainer:
     def warm_start_step(self, step: int) -> dict[str, float]:
         settings, random = self.settings.warm_start, Random(f"{self.settings.seed}/warm start/{step}")
         tasks = random.sample(self._teachable, min(settings.tasks, len(self._teachable)))
-        rows = self._rows(lesson for task in tasks for lesson in self._teaching(task, random))
+        rows = [row for task in tasks for row in self._teaching(task, random)]
         return self.learner.imitate(rows, settings.learning_rate * (1 - (step - 1) / settings.steps))
 
-    @cached_property
-    def _teachable(self) -> list[Task]:
-        """The tasks that have something to imitate which fits the model's context."""
-        tasks = [task for task in self.tasks if self._rows(self._teaching(task, Random(0)))]
-        require(tasks, "warm_start.steps is set, but no demonstration or stored solution fits the model's context")
-        return tasks
+    def adopt(self, stored: Mapping[str, str]) -> int:
+        """Takes the solutions that a run begins with, by task id. Returns how many of them can be imitated."""
+        self.best = dict(stored)
+        if self.settings.warm_start.steps:
+            self._teachable = [task for task in self.tasks if self._teaching(task, Random(0))]
+            require(
+                self._teachable,
+                "the warm start has no demonstration or stored solution of a train task that fits the model's context; "
+                "give a --store with some, or --warm_start.steps 0",
+            )
+        return sum(bool(self._lessons(task)) for task in self.tasks)
 
-    def _teaching(self, task: Task, random: Random) -> list[tuple[Prompt, str]]:
-        return [*self.game.demonstrations(task, random), *self._lessons(task)]
+    def _teaching(self, task: Task, random: Random) -> list[Row]:
+        return self._rows(self.game.demonstrations(task, random)) + self._lessons(task)
 
-    def _lessons(self, task: Task) -> Sequence[tuple[Prompt, str]]:
-        return self.game.lessons(task, self.best[task.id]) if task.id in self.best else ()
+    def _lessons(self, task: Task) -> list[Row]:
+        """Its best solution, unless the policy would be cut off while writing it."""
+        rows = self._rows(self.game.lessons(task, self.best[task.id])) if task.id in self.best else []
+        return [row for row in rows if len(row.completion) - 1 <= self._max_tokens]
 
     def _rows(self, lessons: Iterable[tuple[Prompt, str]]) -> list[Row]:
         chat = self.policy.chat

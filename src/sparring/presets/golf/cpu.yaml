@@ -1,7 +1,7 @@
 # Built-in tasks with a small model, and no aid after the warm start, to see what PPO adds.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 tasks: starter
-steps: 80
+steps: 100
 game:
   shorten: 0
 seats:
@@ -23,4 +23,4 @@ learn:
   epochs: 1
   minibatches: 1
 eval:
-  every: 20
+  every: 25

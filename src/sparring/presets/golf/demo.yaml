@@ -1,23 +1,26 @@
 # Built-in tasks with a small model: under ten minutes on two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 tasks: starter
-steps: 8
+steps: 14
+game:
+  shorten: 0.1
 seats:
   golfer:
     max_tokens: 40
 warm_start:
-  steps: 50
+  steps: 70
   tasks: 4
-  learning_rate: 1e-3
+  learning_rate: 1.5e-3
 rollout:
   tasks: 6
-  group_size: 4
   replay: 1
 learn:
   learning_rate: 1e-4
+  beta: 0.15
+  epochs: 1
 eval:
   every: 0
-  limit: 30
+  limit: 50
 show:
-  every: 4
+  every: 7
   count: 1
