@@ -28,6 +28,14 @@ def test_patience_opens_a_rung_without_success_and_a_threshold_of_zero_opens_all
     assert len(Curriculum(RUNGS, CurriculumSettings(threshold=0)).tasks) == 4
 
 
+def test_the_top_rung_gets_half_of_a_step_or_what_the_rungs_can_give():
+    curriculum = Curriculum([list(range(20)), list("abc")], CurriculumSettings(patience=1))
+    assert [(len(pool), count) for pool, count in curriculum.shares(5)] == [(20, 5)]
+    curriculum.record([])
+    assert [(len(pool), count) for pool, count in curriculum.shares(5)] == [(3, 3), (20, 2)]
+    assert [count for _, count in curriculum.shares(16)] == [3, 13]
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, 1), min_size=4, unique=True), st.integers(2, 9), st.lists(st.booleans()))
 def test_training_begins_with_the_easiest_tasks_and_never_gets_easier(difficulties, count, successes):

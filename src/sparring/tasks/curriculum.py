@@ -45,6 +45,15 @@ class Curriculum(Generic[T]):
     def tasks(self) -> list[T]:
         return [task for rung in self.rungs[: self.progress.rung + 1] for task in rung]
 
+    def shares(self, count: int) -> list[tuple[Sequence[T], int]]:
+        """Where a step's tasks come from, and how many. The top rung gets half, however few tasks it has."""
+        top, tasks = self.rungs[self.progress.rung], self.tasks
+        if not (self.progress.rung and self._settings.threshold):
+            return [(tasks, count)]
+        lower = tasks[: -len(top)]
+        newest = min(len(top), max(count - count // 2, count - len(lower)))
+        return [(top, newest), (lower, count - newest)]
+
     def record(self, results: Iterable[tuple[T, bool]]) -> None:
         """Takes each episode of a step, as its task and whether it was a success. A rung never closes again."""
         settings, progress = self._settings, self.progress

@@ -44,7 +44,11 @@ class Trainer:
     def step(self, step: int) -> tuple[dict[str, float], Rollout]:
         started, seed = perf_counter(), f"{self.settings.seed}/{step}"
         settings, random = self.settings.rollout, Random(seed)
-        tasks = self.draw.choose([(task.id, task) for task in self.curriculum.tasks], settings.tasks, random)
+        tasks = [
+            task
+            for pool, count in self.curriculum.shares(settings.tasks)
+            for task in self.draw.choose([(task.id, task) for task in pool], count, random)
+        ]
         rollout = self._driver.play(tasks, settings.group_size, seed, learning=True, best=self.best)
         played = perf_counter()
         progress = self._keep_progress(rollout.episodes)
