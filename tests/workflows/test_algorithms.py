@@ -120,11 +120,15 @@ def test_a_run_can_change_its_algorithm(model, tmp_path):
     assert marks == [(False, False), (True, False), (False, True), (False, False)]
 
 
-def test_a_run_from_before_there_was_a_choice_resumes_as_grpo(model, tmp_path):
+def test_a_run_of_the_first_release_resumes_as_grpo(model, tmp_path):
     whole = train(model, tmp_path / "whole", "--steps=2", "--eval.every=1")
     old = train(model, tmp_path / "old", "--steps=1", "--eval.every=1")
-    edit_config(old, lambda config: [config.pop(name) for name in ("algorithm", "ppo", "spiral")])
+    edit_config(
+        old, lambda config: [config.pop(name) for name in ("algorithm", "ppo", "spiral", "curriculum", "store")]
+    )
     file = RunFolder(old).checkpoints()[1] / "state.json"
-    file.write_text(file.read_text().replace('"seat_baselines"', '"unknown"'))
-    assert "seat_baselines" not in json.loads(file.read_text())["trainer"]
+    state = json.loads(file.read_text())
+    file.write_text(
+        json.dumps(state | {"trainer": {key: state["trainer"][key] for key in ("task_weights", "answers")}})
+    )
     assert_same_run(sparring.resume(old, steps=2), whole)
