@@ -6,7 +6,6 @@ child adds a short filter that takes away what only the server needs.
 
 import ctypes
 import errno
-import mmap
 import os
 import struct
 from collections.abc import Iterator, Mapping
@@ -110,13 +109,14 @@ _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
 _KILL, _ERRNO, _ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
 _REFUSE = _ERRNO | errno.EACCES
 _ACCESS_MODE = os.O_WRONLY | os.O_RDWR
+_MAP_SHARED = 1
 
 
 def server_filter(*, files: bool) -> object:
     exceptions = {
         "open": _odd_opening(1),
         "openat": _odd_opening(2),
-        "mmap": _if_any_bit(3, mmap.MAP_SHARED),  # shared pages outlive their mapping, and so escape the memory limit
+        "mmap": _if_any_bit(3, _MAP_SHARED),  # shared pages outlive their mapping, and so escape the memory limit
         "madvise": _if_any_bit(2, 0xFFFFFFF0),  # higher advice can reach physical pages
         "fcntl": _if_equal(1, 0xFFFFFFFF, 1030, _ALLOW) + _if_any_bit(1, 0xFFFFFFFC),  # but for dup, these can signal
         "futex": _if_any_bit(3, 0xFFFFFFFF, _ERRNO | errno.ETIMEDOUT),  # a wait with a time limit has reached it

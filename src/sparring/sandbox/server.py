@@ -28,13 +28,13 @@ else:
 
 PRELOADED = """
     bisect collections copy datetime decimal enum fractions functools heapq itertools json math operator random re
-    statistics string typing binascii zlib encodings.latin_1
+    string typing binascii zlib encodings.latin_1
 """
 """Modules that solutions often import, or that need a system library. Each makes a fork a little slower."""
 
 PRELOADED_WITHOUT_FILES = """
-    __future__ _strptime abc array ast base64 calendar cmath contextlib csv dataclasses difflib graphlib
-    hashlib io keyword numbers pprint queue socket struct textwrap traceback unicodedata warnings encodings.ascii
+    __future__ _strptime abc array ast base64 calendar cmath contextlib csv dataclasses difflib graphlib hashlib io
+    keyword numbers pprint queue socket statistics struct textwrap traceback unicodedata warnings encodings.ascii
     encodings.unicode_escape encodings.utf_16
 """
 """Loaded as well when there is no Landlock, because a child then cannot open even the standard library."""
