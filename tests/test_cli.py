@@ -15,7 +15,7 @@ def configure(monkeypatch, *arguments):
     def stop(experiment):
         raise StopIteration(experiment)
 
-    monkeypatch.setattr("sparring.api.load_tasks", stop)
+    monkeypatch.setattr("sparring.api.training.load_tasks", stop)
     with pytest.raises(StopIteration) as stopped:
         main(["train", *map(str, arguments)])
     return stopped.value.value

@@ -1,7 +1,6 @@
 """Write out an assert's loops over literals, so that each call in them can be split from its check."""
 
 import ast
-import copy
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -23,9 +22,9 @@ class Unroller(ast.NodeTransformer):
         rebinds = any(isinstance(n, ast.comprehension | ast.Lambda) for n in ast.walk(node.elt))
         if more or loop.ifs or rebinds or not any(name in self._program for name in names_in(node.elt)):
             return node
-        with suppress(ValueError, TypeError, OverflowError):
+        with suppress(ValueError, TypeError, OverflowError, SyntaxError):
             items = self._items(loop.iter)
-            cases = [_Filler(_bind(loop.target, item)).visit(copy.deepcopy(node.elt)) for item in items]
+            cases = [_Filler(_bind(loop.target, item)).visit(_copy(node.elt)) for item in items]
             return ast.List(cases, ast.Load())
         return node
 
@@ -47,6 +46,11 @@ def _literal(value: object) -> ast.expr:
     return ast.parse(repr(value), mode="eval").body
 
 
+def _copy(node: ast.expr) -> ast.expr:
+    """Not `deepcopy`: all trees share their operator nodes, to which python-minifier attaches trees of its own."""
+    return ast.parse(f"({ast.unparse(node)})", mode="eval").body
+
+
 def _bind(target: ast.expr, item: ast.expr) -> dict[str, ast.expr]:
     match target, item:
         case ast.Name(id=name), _:
@@ -61,4 +65,4 @@ class _Filler(ast.NodeTransformer):
         self._values = values
 
     def visit_Name(self, node: ast.Name) -> Any:
-        return copy.deepcopy(self._values.get(node.id, node))
+        return _copy(self._values.get(node.id, node))

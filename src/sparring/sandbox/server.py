@@ -34,7 +34,7 @@ PRELOADED = """
 
 PRELOADED_WITHOUT_FILES = """
     __future__ _strptime abc array ast base64 calendar cmath contextlib csv dataclasses difflib graphlib hashlib io
-    keyword numbers pprint queue socket statistics struct textwrap traceback unicodedata warnings encodings.ascii
+    keyword mmap numbers pprint queue socket statistics struct textwrap traceback unicodedata warnings encodings.ascii
     encodings.unicode_escape encodings.utf_16
 """
 """Loaded as well when there is no Landlock, because a child then cannot open even the standard library."""
