@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparring.tasks.curriculum import Curriculum, CurriculumSettings, equal_rungs
+from sparring.tasks.curriculum import Curriculum, CurriculumSettings, Progress, equal_rungs
 
 RUNGS = [["a", "b"], [], ["c"], ["d"]]
 
@@ -34,6 +34,13 @@ def test_the_top_rung_gets_half_of_a_step_or_what_the_rungs_can_give():
     curriculum.record([])
     assert [(len(pool), count) for pool, count in curriculum.shares(5)] == [(3, 3), (20, 2)]
     assert [count for _, count in curriculum.shares(16)] == [3, 13]
+
+
+def test_saved_progress_gives_way_to_edited_settings():
+    for threshold, saved, expected in [(0.5, 1, 1), (0.5, 7, 2), (0, 1, 2)]:
+        curriculum = Curriculum(RUNGS, CurriculumSettings(threshold))
+        curriculum.restore(Progress(saved))
+        assert curriculum.progress.rung == expected
 
 
 @settings(derandomize=True, deadline=None)

@@ -45,6 +45,11 @@ class Curriculum(Generic[T]):
     def tasks(self) -> list[T]:
         return [task for rung in self.rungs[: self.progress.rung + 1] for task in rung]
 
+    def restore(self, progress: Progress) -> None:
+        """The settings may have been edited since, to fewer rungs or to open them all."""
+        lowest, highest = self.progress.rung, len(self.rungs) - 1
+        self.progress = progress if lowest <= progress.rung <= highest else Progress(highest)
+
     def shares(self, count: int) -> list[tuple[Sequence[T], int]]:
         """Where a step's tasks come from, and how many. The top rung gets half, however few tasks it has."""
         top, tasks = self.rungs[self.progress.rung], self.tasks

@@ -132,7 +132,7 @@ class Trainer:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.draw.weights = state["task_weights"]
-        self.curriculum.progress = Progress(**state.get("curriculum", {}))
+        self.curriculum.restore(Progress(**state.get("curriculum", {})))
         self.best = state.get("best", {})
         if self.settings.algorithm == "spiral":
             self.credit.baselines = state.get("seat_baselines", {})
