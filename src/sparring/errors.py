@@ -1,5 +1,7 @@
 """The error for a user's mistake, which the command line shows without a traceback."""
 
+from collections.abc import Sequence
+
 
 class UsageError(Exception):
     """A setting, file or name is wrong. The message says what, where, and what to do."""
@@ -8,3 +10,8 @@ class UsageError(Exception):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UsageError(message)
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    """For a message: their number, and the first few."""
+    return f"{len(names)} ({', '.join(names[:most])}{', ...' if len(names) > most else ''})"

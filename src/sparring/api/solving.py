@@ -13,7 +13,6 @@ from sparring.paths import StrPath, home_expanded
 from sparring.rollout.players import Player, Seat
 from sparring.rollout.server import ServerPlayer
 from sparring.runs.folder import RunFolder
-from sparring.runs.store import FILE, Store
 from sparring.tasks.grids import read_grid_tasks
 from sparring.tasks.submission import existing_submission
 from sparring.workflows.settings import Experiment
@@ -48,7 +47,7 @@ def solve(
     seat = seat if temperature is None else replace(seat, temperature=temperature)
 
     task_set, target = read_grid_tasks(experiment.settings.tasks), home_expanded(out)
-    store = Store(Path(experiment.settings.store or (run.path if run else target.parent) / FILE))
+    store = experiment.store(run.path if run else target.parent)
     require(store.path.resolve() != target.resolve(), "--out and --store must be different files")
     earlier = existing_submission(target, task_set)
     require(samples or earlier or store.path.exists(), f"there is no store {store.path}, and so nothing to submit")

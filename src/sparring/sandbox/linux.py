@@ -8,6 +8,7 @@ import struct
 import time
 
 from sparring.sandbox import landlock, seccomp
+from sparring.sandbox.rlimits import lower_limit
 from sparring.sandbox.syscalls import native, prepared, syscall
 
 _PRCTL, _CAPGET, _CAPSET = native(157, 167), native(125, 90), native(126, 91)
@@ -22,9 +23,7 @@ class Confinement:
 
     def __init__(self, memory_bytes: int, files: bool) -> None:
         self._server = os.getpid()
-        _, inherited = resource.getrlimit(resource.RLIMIT_AS)
-        limit = memory_bytes if inherited == resource.RLIM_INFINITY else min(memory_bytes, inherited)
-        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        lower_limit(resource.RLIMIT_AS, memory_bytes)
         _drop_capabilities()
         syscall(_PRCTL, _SET_DUMPABLE, 0, 0, 0, 0)  # no core dumps, and no way in through /proc
         syscall(_PRCTL, _SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -19,6 +19,7 @@ from typing import NoReturn, cast
 
 from sparring.sandbox import program
 from sparring.sandbox.protocol import CONFINED, ORDER
+from sparring.sandbox.rlimits import lower_limit
 from sparring.sandbox.watchdog import Watchdog
 
 if sys.platform == "darwin":
@@ -57,7 +58,9 @@ def serve(caller: int, control: int, job: int, reply: int, files: int, memory_by
     for name in (PRELOADED if files else PRELOADED + PRELOADED_WITHOUT_FILES).split():
         with suppress(ImportError):  # some builds of Python lack zlib, for one
             __import__(name)
-    _set_limits(output_bytes)
+    lower_limit(resource.RLIMIT_FSIZE, output_bytes + 1)  # the extra byte shows that the limit was passed
+    lower_limit(resource.RLIMIT_NOFILE, MAX_OPEN_FILES)
+    lower_limit(resource.RLIMIT_CORE, 0)
     confinement = Confinement(memory_bytes, bool(files))
     watchdog = Watchdog(caller, confinement, memory_bytes, bool(files))
     program.rehearse()
@@ -90,14 +93,3 @@ def _run_child(confinement: Confinement, cpu_seconds: float, control: int, job: 
         print(repr(error), file=sys.stderr, flush=True)
     finally:
         leave(code)
-
-
-def _set_limits(output_bytes: int) -> None:
-    for kind, limit in (
-        (resource.RLIMIT_FSIZE, output_bytes + 1),  # the extra byte shows that the limit was passed
-        (resource.RLIMIT_NOFILE, MAX_OPEN_FILES),
-        (resource.RLIMIT_CORE, 0),
-    ):
-        _, inherited = resource.getrlimit(kind)
-        lowest = limit if inherited == resource.RLIM_INFINITY else min(limit, inherited)
-        resource.setrlimit(kind, (lowest, lowest))

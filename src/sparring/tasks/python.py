@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
-from sparring.errors import UsageError, require
+from sparring.errors import UsageError, listing, require
 from sparring.judge.suite import Suite, parse_suite
 from sparring.judge.syntax import parse, top_level_functions
 from sparring.paths import home_expanded
@@ -43,7 +43,9 @@ def load_python_tasks(source: str, seed: int) -> Splits[PythonTask]:
         notes.append(f"{source} has no validation tasks: took them from train with seed {seed}")
     if repeats := _repeats(tasks, assignment):
         assignment = {i: name for i, name in assignment.items() if i not in repeats}
-        notes.append(f"train tasks removed for repeating a test or validation description: {_listing(repeats)}")
+        notes.append(
+            f"train tasks removed for repeating a test or validation description: {listing(sorted(repeats), 10)}"
+        )
     require(
         not seeded or {"train", "validation"} <= set(assignment.values()),
         f"{source}: too few tasks with different descriptions for a train and a validation split; "
@@ -152,7 +154,3 @@ def _repeats(tasks: Mapping[str, PythonTask], assignment: Mapping[str, SplitName
     marks = {i: fingerprint(tasks[i].description) for i in assignment}
     held_out = {marks[i] for i, name in assignment.items() if name != "train"}
     return {i for i, name in assignment.items() if name == "train" and marks[i] in held_out}
-
-
-def _listing(ids: set[str]) -> str:
-    return f"{len(ids)} ({', '.join(sorted(ids)[:10])}{', ...' if len(ids) > 10 else ''})"

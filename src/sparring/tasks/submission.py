@@ -2,11 +2,11 @@
 
 import os
 import zipfile
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sparring.errors import UsageError, require
+from sparring.errors import UsageError, listing, require
 from sparring.paths import StrPath, home_expanded
 from sparring.tasks.archive import TASK_ID, find_files
 
@@ -26,11 +26,6 @@ def read_solutions(
         note(f"files ignored because they are not named after a task: {listing(stray)}")
     require(solutions, f"{path} holds no solutions; name each after its task, as in task001.py")
     return solutions
-
-
-def listing(names: Sequence[str]) -> str:
-    """Their number, and the first few."""
-    return f"{len(names)} ({', '.join(names[:5])}{', ...' if len(names) > 5 else ''})"
 
 
 def existing_submission(out: Path, ids: Collection[str]) -> dict[str, bytes]:

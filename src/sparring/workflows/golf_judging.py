@@ -8,14 +8,14 @@ from typing import Any
 
 from rich.progress import track
 
-from sparring.errors import UsageError, require
+from sparring.errors import UsageError, listing, require
 from sparring.judge.golf import CONTEST, Entry, GolfVerdict, score_golf
 from sparring.paths import StrPath
 from sparring.runs.store import Solution, Store
 from sparring.sandbox import Plan, Sandbox, SandboxSettings
 from sparring.tasks.best_known import read_best_known
 from sparring.tasks.grids import GridTask, read_grid_tasks, readable_tasks
-from sparring.tasks.submission import listing, read_solutions
+from sparring.tasks.submission import read_solutions
 from sparring.workflows.display import cell, console, label, say, show_table
 
 Row = dict[str, Any]

@@ -1,7 +1,8 @@
 """All settings of a run. They load without torch, so that mistakes are reported at once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import yaml
@@ -9,8 +10,9 @@ import yaml
 from sparring.errors import require
 from sparring.learn.settings import LearnSettings, PPOSettings, SpiralSettings
 from sparring.model.settings import HardwareSettings, PolicySettings
-from sparring.rollout.game import Game
+from sparring.rollout.game import Game, Task, digest
 from sparring.rollout.players import Seat
+from sparring.runs.store import FILE, Store
 from sparring.sandbox import SandboxSettings
 from sparring.tasks.curriculum import CurriculumSettings
 
@@ -143,6 +145,14 @@ class Experiment:
 
     def __post_init__(self) -> None:
         require(any(seat.player == "policy" for seat in self.seats.values()), "no seat has the player 'policy'")
+
+    def store(self, folder: Path) -> Store:
+        """The store that the settings name, or else the one in `folder`."""
+        return Store(Path(self.settings.store or folder / FILE))
+
+    def best_texts(self, store: Store, tasks: Iterable[Task]) -> dict[str, str]:
+        """The best stored solution of each task that has one, by id, as the policy would write it."""
+        return {task.id: text for task in tasks if (text := store.best_text(digest(task), self.game.source_text))}
 
     def to_yaml(self) -> str:
         rules: Any = self.game

@@ -79,7 +79,7 @@ class Solver:
         with Sandbox(settings.sandbox) as sandbox, progress("batch", 0, len(batches)) as advance:
             for number, (batch, attempts) in enumerate(batches, 1):
                 driver = Driver(game, dict.fromkeys(self.experiment.seats, player()), Judge(sandbox))
-                best = {t.id: text for t in batch if (text := self.store.best_text(t.digest, game.source_text))}
+                best = self.experiment.best_texts(self.store, batch)
                 seed = f"{settings.seed}/solve/{attempts.start}"
                 rollout = driver.play(batch, len(attempts), seed, learning=False, best=best)
                 self.store.add(found := rollout.solutions("solve"))

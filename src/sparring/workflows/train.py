@@ -13,9 +13,9 @@ from sparring.errors import require
 from sparring.judge.python import Judge
 from sparring.model.hardware import memory_advice
 from sparring.rollout.driver import Rollout
-from sparring.rollout.game import Task, digest
+from sparring.rollout.game import Task
 from sparring.runs.folder import EPISODES, METRICS, RunFolder, read_state
-from sparring.runs.store import FILE, Store
+from sparring.runs.store import Store
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
@@ -29,13 +29,13 @@ UNTRAINED, WARM_START = "untrained", "warm start"
 def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new: bool) -> None:
     settings = experiment.settings
     tasks, validation = splits.select("train"), splits.select("validation")[: settings.eval.limit]
-    store = Store(Path(settings.store) if settings.store else folder.path / FILE)
+    store = experiment.store(folder.path)
     if settings.store:
         store.create()
     with Sandbox(settings.sandbox) as sandbox, memory_advice():
         trainer = Trainer(experiment, tasks, Judge(sandbox))
         if not folder.checkpoints():
-            stored = {t.id: text for t in tasks if (text := store.best_text(digest(t), experiment.game.source_text))}
+            stored = experiment.best_texts(store, tasks)
             fitting = trainer.adopt(stored)
             if stored:
                 display.say(f"The store solves {len(stored)} train tasks; {fitting} fit the context and max_tokens.")
