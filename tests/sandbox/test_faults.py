@@ -41,7 +41,7 @@ def wait_for(condition: Callable[[], object]) -> None:
 
 
 def server_of(sandbox: Sandbox) -> int:
-    return sandbox._idle[0].process.pid
+    return sandbox._idle[0][0].process.pid
 
 
 def sabotage(monkeypatch: pytest.MonkeyPatch, statement: str) -> None:

@@ -151,3 +151,13 @@ def test_limits_count_cpu_time_so_crowding_changes_no_result() -> None:
 def test_settings_out_of_range_are_named(setting: dict[str, float]) -> None:
     with pytest.raises(UsageError, match=next(iter(setting))):
         SandboxSettings(**setting)
+
+
+def test_each_interpreter_has_its_own_seeds_and_keeps_them(sandbox) -> None:
+    jobs = [
+        Job("import os, random", calls=("hash('a')", "random.random()", "os.getppid()"), interpreter=n)
+        for n in (0, 1, 2)
+    ]
+    first, second = ([[value.load() for value in result.values] for result in sandbox.run(jobs)] for _ in range(2))
+    assert [len(set(column)) for column in zip(*first, strict=True)] == [3, 3, 3]
+    assert [row[:2] for row in first] == [row[:2] for row in second]

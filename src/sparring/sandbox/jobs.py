@@ -8,6 +8,8 @@ from sparring.errors import require
 from sparring.sandbox.protocol import Ending
 from sparring.sandbox.values import Value
 
+INTERPRETERS = 16
+
 
 class SandboxError(Exception):
     """The sandbox itself failed. This says nothing about the program, so it must never become a reward."""
@@ -51,8 +53,11 @@ class Job:
     """The program's `__name__`. Make it `__main__` to run it as a script."""
     cpu_seconds: float | None = None
     """Replaces the sandbox's limit for this job."""
+    interpreter: int = 0
+    """Each number is a separately started interpreter, with its own hash seed, `random` seed and addresses."""
 
     def __post_init__(self) -> None:
+        require(0 <= self.interpreter < INTERPRETERS, f"a job's interpreter must be from 0 to {INTERPRETERS - 1}")
         require(self.cpu_seconds is None or self.cpu_seconds > 0, "a job's cpu_seconds must be above 0")
 
 

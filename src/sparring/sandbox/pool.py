@@ -5,7 +5,7 @@ import platform
 import select
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -60,7 +60,7 @@ class Sandbox:
         self.landlock = self.settings.landlock and landlock.available()
         self.files = self.landlock or sys.platform == "darwin"
         """Whether programs can import the whole standard library, and have a scratch folder."""
-        self._idle: list[Worker] = []
+        self._idle: defaultdict[int, list[Worker]] = defaultdict(list)  # by interpreter
         self._owner = os.getpid()
         self._tested = False
 
@@ -99,14 +99,15 @@ class Sandbox:
                 yield kept[number] if uses[number] else kept.pop(number)
 
     def close(self) -> None:
-        while worker := self._take_idle():
-            worker.close()
+        for interpreter in list(self._idle):
+            while worker := self._take_idle(interpreter):
+                worker.close()
 
-    def _take_idle(self) -> Worker | None:
+    def _take_idle(self, interpreter: int) -> Worker | None:
         if self._owner != os.getpid():  # forked: sharing the parent's servers would mix up results
-            self._owner, self._idle = os.getpid(), []
+            self._owner, self._idle = os.getpid(), defaultdict(list)
         try:
-            return self._idle.pop()
+            return self._idle[interpreter].pop()
         except IndexError:
             return None
 
@@ -129,10 +130,10 @@ class Sandbox:
 
         def start(step: _Step[T]) -> None:
             try:
-                idle = self._take_idle()
+                idle = self._take_idle(seed := step.job.interpreter)
                 if idle and step.faults:  # whatever ended one server may have ended all
                     idle.close()
-                worker = idle if idle and not step.faults else Worker(self.settings, files=self.files)
+                worker = idle if idle and not step.faults else Worker(self.settings, files=self.files, seed=seed)
                 busy[worker] = step
                 worker.submit(step.job)
             except OSError as error:
@@ -165,7 +166,7 @@ class Sandbox:
                         start(replace(step, faults=step.faults + 1))
                     else:
                         del busy[worker]
-                        self._idle.append(worker)
+                        self._idle[step.job.interpreter].append(worker)
                         advance(step.number, step.plan, result)
         finally:
             for worker in busy:  # interrupted: a later batch must not get these jobs' results

@@ -46,7 +46,9 @@ MAX_OPEN_FILES = 64
 _fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
-def serve(caller: int, control: int, job: int, reply: int, files: int, memory_bytes: int, output_bytes: int) -> None:
+def serve(
+    caller: int, control: int, job: int, reply: int, files: int, memory_bytes: int, output_bytes: int, seed: int
+) -> None:
     """Fork a child for each order from the socket `control`, until it closes."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the caller's mask is inherited
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it; here it enforces the output limit
@@ -64,7 +66,9 @@ def serve(caller: int, control: int, job: int, reply: int, files: int, memory_by
     confinement = Confinement(memory_bytes, bool(files))
     watchdog = Watchdog(caller, confinement, memory_bytes, bool(files))
     program.rehearse()
-    random.seed(0)
+    # The kernel moves whole pages, so without this an object's place in its page would be alike in all interpreters.
+    _ballast = [(object(), bytes(size)) for size in range(0, 512, 16) for _ in range(7 * seed)]
+    random.seed(seed)
     gc.freeze()  # or a child's first collection would copy every page
     try:
         while order := os.read(control, ORDER.size):

@@ -33,7 +33,6 @@ serve(*map(int, sys.argv[2:]))
 """
 _FLAGS = ("-S", "-s", "-P", "-X", "utf8", "-W", "ignore")  # not -I, which would ignore PYTHONHASHSEED
 _ENVIRONMENT = {
-    "PYTHONHASHSEED": "0",
     "LC_ALL": "C",  # a locale archive would count against the memory limit
     "LD_BIND_NOW": "1",  # or every child would look up the same symbols again
 }
@@ -48,7 +47,7 @@ def wall_seconds(cpu_seconds: float) -> float:
 class Worker:
     """`submit` a job, wait until `descriptor` is readable or its `deadline` has passed, then `collect` the result."""
 
-    def __init__(self, settings: SandboxSettings, *, files: bool) -> None:
+    def __init__(self, settings: SandboxSettings, *, files: bool, seed: int) -> None:
         self.deadline = 0.0
         self._settings = settings
         self._scratch: str | None = None
@@ -66,7 +65,8 @@ class Worker:
             for descriptor in shared:
                 lent.callback(os.close, descriptor)
             limits = int(files), settings.memory_mb << 20, settings.output_kb << 10
-            arguments = Path(__file__).parent, os.getpid(), *shared, *limits
+            arguments = Path(__file__).parent, os.getpid(), *shared, *limits, seed
+            inherited = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
             self.process = subprocess.Popen(
                 [sys.executable, *_FLAGS, *["-B"] * sys.dont_write_bytecode, "-c", _BOOT, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
@@ -74,7 +74,7 @@ class Worker:
                 stderr=self._output,
                 pass_fds=shared,
                 cwd=self._scratch or "/",
-                env=_ENVIRONMENT | {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ},
+                env=_ENVIRONMENT | inherited | {"PYTHONHASHSEED": str(seed)},
                 start_new_session=True,  # Ctrl-C is the caller's to handle
             )
             theirs.close()
