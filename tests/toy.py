@@ -49,5 +49,5 @@ class Duel(Digits):
         digits = sum("0" <= char <= "9" for char in said["digits"]) / 6
         capitals = sum("A" <= char <= "Z" for char in said["capitals"]) / 4
         return Outcome(
-            {"digits": digits, "capitals": capitals - 1}, digits > 0, {"digits": digits, "capitals": capitals}
+            {"digits": digits, "capitals": capitals - 1}, digits > 0, {"digits": digits, "capitals": capitals}, said
         )

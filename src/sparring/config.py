@@ -117,7 +117,7 @@ class Configuration(Layers):
         settings = replace(settings, store=settings.store and str(home_expanded(settings.store).absolute()))
         seats = {name: sections[f"seats.{name}"] for name in self._game.seats}
         seats = {name: replace(seat, model=seat.model and located(seat.model)) for name, seat in seats.items()}
-        return Experiment(portable_name(self._name), sections["game"], seats, settings)
+        return Experiment(portable_name(self._name), sections["game"], sections["game"].seating(seats), settings)
 
 
 def sandbox_settings(

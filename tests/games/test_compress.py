@@ -15,6 +15,7 @@ from sparring.tasks.python import PythonTask
 from sparring.workflows.seating import ModelPlayer, seat_players
 from tests import tiny
 from tests.scripted import Scripted
+from tests.workflows.test_train import read
 
 REFERENCE = "def zq_double(zq_number):\n    twice = 2 * zq_number + 0\n    return twice"  # 11 words
 ASSERTS = [f"assert zq_double({n}) == {2 * n}" for n in (0, 2, 7311, 5)]
@@ -97,7 +98,7 @@ def test_nothing_of_the_task_reaches_the_decoder_and_its_tokens_are_what_is_coun
     def received(task, message):
         decoder = seat_players(seats, policy, model)["decoder"]
         inner: ModelPlayer = decoder.player
-        sampler, seen = inner.sampler(), []
+        sampler, seen = inner.sampler().enter_result, []
         sample = sampler.sample
         sampler.sample = lambda requests, sampling: seen.extend(requests) or sample(requests, sampling)
         driver = Driver(game, {"encoder": Scripted(lambda prompt: message, learns=True), "decoder": decoder}, judge)
@@ -125,6 +126,21 @@ def test_demonstrations_are_the_task_with_words_left_out():
     answers = {text for seed in range(20) for _, text in Compress().demonstrations(TASK, Random(seed))}
     assert " ".join(words) in answers and len(answers) > 8
     assert all(text.split() == [word for word in words if word in text.split()] for text in answers)
+
+
+def test_in_cotraining_the_policy_plays_both_seats_for_one_reward(judge, model, tmp_path):
+    players = {
+        "encoder": Scripted(lambda prompt: "double", learns=True),
+        "decoder": Scripted(lambda p: RIGHT, learns=True),
+    }
+    driver = Driver(Compress(cotrain=True), players, judge, ("encoder", "decoder"))
+    [episode] = driver.play([TASK], 1, "0", learning=True).episodes
+    assert [(play.seat, play.reward) for play in episode.plays()] == [("encoder", 40), ("decoder", 40)]
+
+    flags = "--game.cotrain=true --steps=1 --warm_start.steps=1 --rollout.tasks=1 --eval.limit=1 --algorithm=spiral"
+    run = sparring.train("compress", preset="demo", model=model, out=tmp_path, flags=flags.split())
+    rows = read(sparring.resume(run, steps=2), kind="train")
+    assert [row["decoder_baseline"] < 0 for row in rows] == [True, True]
 
 
 def test_the_demo_trains_real_models(tmp_path):

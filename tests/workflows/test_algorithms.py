@@ -132,3 +132,14 @@ def test_a_run_of_the_first_release_resumes_as_grpo(model, tmp_path):
         json.dumps(state | {"trainer": {key: state["trainer"][key] for key in ("task_weights", "answers")}})
     )
     assert_same_run(sparring.resume(old, steps=2), whole)
+
+
+def test_a_snapshot_seat_lags_by_its_interval_and_resumes_exactly(model, tmp_path):
+    flags = ["--seats.capitals.player=snapshot", "--rollout.snapshot_every=3", "--warm_start.steps=1", "--eval.every=1"]
+    whole = duel(model, tmp_path / "whole", "--steps=5", *flags)
+    said = [row["shown"]["capitals"] for row in read(whole, "episodes.jsonl", "eval")]
+    _, *steps = (tuple(said[start : start + 4]) for start in range(0, len(said), 4))  # the warm start is step 0
+    assert steps[0] == steps[1] == steps[2] != steps[3] == steps[4] == steps[5]
+    broken = duel(model, tmp_path / "broken", "--steps=4", *flags)
+    assert_same_run(sparring.resume(broken, steps=5), whole, files=3)
+    assert sparring.evaluate(whole)[-1]["capitals"] == read(whole)[-1]["capitals"]

@@ -4,6 +4,7 @@ import pytest
 
 from sparring import Prompt, Seat
 from sparring.model.packing import Row
+from sparring.model.snapshot import Snapshot
 from sparring.rollout.players import Ask, PromptTooLong, Remembering
 from sparring.workflows.seating import for_evaluation, seat_players
 from tests import tiny
@@ -55,13 +56,41 @@ def test_a_prompt_past_the_context_is_refused_alone(policy, model):
 def test_evaluation_follows_the_update_and_frozen_seats_do_not(policy, model):
     frozen = Seat("frozen", max_tokens=12, temperature=0)
     seats = {"learning": Seat(max_tokens=12), "frozen": frozen, "sampled": replace(frozen, temperature=1)}
-    players = for_evaluation(seat_players(seats, policy, model))
-    assert isinstance(players["frozen"], Remembering)
+    players = seat_players(seats, policy, model)
+    assert isinstance(for_evaluation(players)["frozen"], Remembering)
 
     def answers(seat):
-        return {completion.text for completion in players[seat].answer([Ask(Prompt("hi"), n) for n in range(4)])}
+        player = for_evaluation(players)[seat]
+        return {completion.text for completion in player.answer([Ask(Prompt("hi"), n) for n in range(4)])}
 
     untrained = answers("learning")
     tiny.disturb(policy)
     assert answers("frozen") == untrained != answers("learning")
     assert len(answers("learning")) == 1 and len(answers("sampled")) == 4
+
+
+def test_evaluation_still_samples_where_a_game_asks_for_several_answers(policy, model):
+    player = for_evaluation(seat_players({"a": Seat(max_tokens=12)}, policy, model))["a"]
+    answers = player.answer([Ask(Prompt("hi"), n, varied=n % 2 == 1) for n in range(8)])
+    assert [len({answer.text for answer in answers[start::2]}) for start in (0, 1)] == [1, 4]
+
+
+@pytest.mark.parametrize("settings", [{}, {"method": "full"}, {"quantize": "nf4"}])
+def test_a_snapshot_plays_as_the_policy_did_and_leaves_it_unchanged(model, settings):
+    policy = tiny.make_policy(model, settings)
+    tiny.disturb(policy)
+    snapshot = Snapshot(policy)
+    players = seat_players(
+        {"now": Seat(max_tokens=12), "then": Seat("snapshot", max_tokens=12)}, policy, model, {}, snapshot
+    )
+
+    def answer(seat):
+        return players[seat].answer([Ask(Prompt("hi"), 0)])[0]
+
+    earlier = answer("now")
+    tiny.disturb(policy)
+    later = answer("now")
+    assert answer("then").text == earlier.text != later.text and answer("then").tokens is None
+    assert answer("now") == later
+    snapshot.take()
+    assert answer("then").text == later.text

@@ -29,16 +29,15 @@ def read(run, log="metrics.jsonl", kind=None):
     return [row for row in rows if kind in (None, row["kind"])]
 
 
-def assert_same_run(run, other):
+def assert_same_run(run, other, files=2):
     def untimed(rows):
         return [{name: value for name, value in row.items() if not name.endswith("seconds")} for row in rows]
 
     assert untimed(read(run)) == untimed(read(other))
     assert read(run, "episodes.jsonl") == read(other, "episodes.jsonl")
     last, other_last = (max(RunFolder(folder).checkpoints().values()) for folder in (run, other))
-    files = list(last.glob("*.safetensors"))
-    assert len(files) == 2
-    for file in files:
+    assert len(list(last.glob("*.safetensors"))) == files
+    for file in last.glob("*.safetensors"):
         torch.testing.assert_close(load_file(file), load_file(other_last / file.name), atol=0, rtol=0)
 
 

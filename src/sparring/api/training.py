@@ -33,7 +33,6 @@ def train(
     folder = RunFolder(home_expanded(out or Path("runs", name)))
     folder.require_unused()
     splits = load_tasks(experiment)
-    prepare_torch()
     from sparring.workflows.train import train
 
     train(experiment, splits, folder, new=True)
@@ -49,7 +48,7 @@ def resume(run: StrPath, *, steps: int | None = None) -> Path:
         say(f"{run} has finished its {reached} steps. To train on, give a larger --steps.")
         return folder.path
     with folder.locked():  # say so now if it is busy, not after the models have loaded
-        prepare_torch()
+        pass
     from sparring.workflows.train import train
 
     train(experiment, splits, folder, new=False)
@@ -63,7 +62,6 @@ def evaluate(
     require(limit is None or limit > 0, "limit must be positive")
     folder, experiment, splits = open_run(run, {} if tasks is None else {"tasks": os.fspath(tasks)})
     chosen = splits.select(split)[:limit]
-    prepare_torch()
     from sparring.workflows.evaluate import evaluate
 
     return evaluate(experiment, folder, split, chosen)
@@ -107,6 +105,7 @@ def open_run(run: StrPath, changes: dict[str, Any]) -> tuple[RunFolder, Experime
 
 
 def load_tasks(experiment: Experiment) -> Splits[Any]:
+    prepare_torch()  # tasks can come from the Hub too
     splits = experiment.game.load_tasks(experiment.settings.tasks, experiment.settings.seed)
     for note in splits.notes:
         say(note)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import fmean
 from typing import Any, ClassVar, Literal
@@ -40,6 +40,8 @@ class Compress(Game[PythonTask]):
     """All that the decoder is told, before the message."""
     examples: list[tuple[str, str]] = field(default_factory=list)
     """Worked [message, code] pairs that the decoder is shown, the same for every task."""
+    cotrain: bool = False
+    """The policy plays the decoder too, and both seats earn the reward, so that a private code can emerge."""
 
     seats: ClassVar[Mapping[str, Seat]] = {
         "encoder": Seat(max_tokens=64),
@@ -55,6 +57,15 @@ class Compress(Game[PythonTask]):
 
     def load_tasks(self, source: str, seed: int) -> Splits[PythonTask]:
         return load_python_tasks(source, seed)
+
+    def seating(self, seats: Mapping[str, Seat]) -> Mapping[str, Seat]:
+        if not self.cotrain:
+            return seats
+        decoder = seats["decoder"]
+        return {
+            **seats,
+            "decoder": replace(decoder, player="policy", model=None, temperature=decoder.temperature or 1.0),
+        }
 
     async def play(self, task: PythonTask, table: Table) -> Outcome:
         message = (await table.ask("encoder", self.encoder_prompt(task))).text.strip()
@@ -72,14 +83,14 @@ class Compress(Game[PythonTask]):
         else:
             reward = self.fail_reward - self.shaping_weight * await self.shortfall(task, message, verdict, table)
         return Outcome(
-            rewards={"encoder": reward},
+            rewards=dict.fromkeys(("encoder", *table.learners), reward),
             success=passed,
             metrics={"message_tokens": tokens, "message_bytes": len(message.encode())},
             shown={
                 "task": f"{task.description}\n{task.signature}",
                 "message": message,
                 "python": code,
-                "verdict": ": ".join(filter(None, [verdict.status, verdict.error])) if verdict else "empty message",
+                "verdict": verdict.summary if verdict else "empty message",
             },
         )
 
@@ -104,7 +115,9 @@ class Compress(Game[PythonTask]):
         """The task itself, with gaps at random. That teaches a way to explore, not which words matter."""
         name, bracket, parameters = task.signature.partition("(")
         words = [*task.description.split(), name, bracket + parameters]
-        return [(self.encoder_prompt(task), " ".join(with_gaps(words, random))) for _ in range(COPIES)]
+        messages = [" ".join(with_gaps(words, random)) for _ in range(COPIES)]
+        decoded = [(self.decoder_prompt(messages[0]), f"{task.reference}\n```")] if self.cotrain else []
+        return [(self.encoder_prompt(task), message) for message in messages] + decoded
 
 
 def with_gaps(words: Iterable[str], random: Random) -> Iterator[str]:

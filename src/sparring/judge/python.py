@@ -71,6 +71,10 @@ class Verdict:
     def passed(self) -> bool:
         return self.status is Status.PASSED
 
+    @property
+    def summary(self) -> str:
+        return f"{self.status}: {self.error}" if self.error else str(self.status)
+
 
 class Judge:
     """Turns submissions into verdicts, and remembers which suites need more time than the sandbox's limit."""

@@ -6,17 +6,29 @@ until it waits, and a run repeats exactly.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from time import perf_counter
 from typing import Any
 
-from sparring.errors import require
+from sparring.errors import UsageError, require
 from sparring.judge.python import Judge
 from sparring.rollout.game import Game, Outcome, Task, digest
-from sparring.rollout.players import Player, PromptTooLong
-from sparring.rollout.table import Request, Table, Turn
+from sparring.rollout.players import Player, PromptTooLong, ScriptPlayer, Tokens
+from sparring.rollout.table import Request, Room, Table, Turn
 from sparring.runs.store import Solution
+
+
+@dataclass(frozen=True)
+class Play:
+    """Turns of the policy that share one reward."""
+
+    seat: str
+    turns: Sequence[Tokens]
+    reward: float
+    separate: bool = False
+    """Whether it is one of several answers that the seat gave in the episode, each with its own reward."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +37,40 @@ class Episode:
     attempt: int
     turns: Sequence[Turn]
     outcome: Outcome
+    learners: Sequence[str] = ()
+    lineup: str = ""
+    """Who played whom, in an evaluation against scripts."""
 
     def __post_init__(self) -> None:
         require(isinstance(self.outcome, Outcome), f"a game's play() must return an Outcome, not {self.outcome!r}")
-        for seat in self.policy_seats:
-            reward = self.outcome.rewards.get(seat)
-            require(
-                reward is not None and math.isfinite(reward),
-                f"the policy played the seat {seat!r}, which needs a finite reward, but the game gave {reward}",
-            )
+        if self.outcome.success is not None:
+            self.plays()  # names a missing reward in the first validation, and not only after a warm start
 
     @property
     def policy_seats(self) -> list[str]:
         return list(dict.fromkeys(turn.seat for turn in self.turns if turn.completion.tokens))
+
+    def plays(self) -> list[Play]:
+        plays = []
+        for seat in self.policy_seats:
+            turns = [tokens for turn in self.turns if turn.seat == seat and (tokens := turn.completion.tokens)]
+            given = self.outcome.rewards.get(seat)
+            if isinstance(given, Sequence):
+                require(
+                    len(given) == len(turns), f"the seat {seat!r} got {len(given)} rewards for {len(turns)} answers"
+                )
+                plays += [Play(seat, [t], _finite(seat, r), len(turns) > 1) for t, r in zip(turns, given, strict=True)]
+            else:
+                plays.append(Play(seat, turns, _finite(seat, given)))
+        return plays
+
+
+def _finite(seat: str, reward: float | None) -> float:
+    if reward is None or not math.isfinite(reward):
+        raise UsageError(
+            f"the policy played the seat {seat!r}, which needs a finite reward, but the game gave {reward}"
+        )
+    return reward
 
 
 @dataclass
@@ -58,6 +91,9 @@ class Driver:
     game: Game[Any]
     players: Mapping[str, Player]
     judge: Judge
+    learners: tuple[str, ...] = ()
+    """The seats that the policy plays."""
+    lineup: str = ""
 
     def play(
         self, tasks: Sequence[Task], attempts: int, seed: str, *, learning: bool, best: Mapping[str, str] | None = None
@@ -65,10 +101,8 @@ class Driver:
         """`best` holds the shortest solutions so far, by task id."""
         rollout, known = Rollout(), best or {}
         matches = [(task, attempt) for task in tasks for attempt in range(attempts)]
-        tables = [
-            Table(self.players, self.judge, f"{seed}/{task.id}", attempt, learning, known.get(task.id))
-            for task, attempt in matches
-        ]
+        room = Room(self.players, self.learners, self.judge, learning)
+        tables = [Table(room, f"{seed}/{task.id}", attempt, known.get(task.id)) for task, attempt in matches]
         plays = [self.game.play(task, table) for (task, _), table in zip(matches, tables, strict=True)]
         outcomes: dict[int, Outcome] = {}
         replies: dict[int, Any] = dict.fromkeys(range(len(plays)))
@@ -87,8 +121,25 @@ class Driver:
         finally:
             for play in plays:
                 play.close()
-        rollout.episodes = [Episode(*matches[i], tables[i].turns, outcomes[i]) for i in sorted(outcomes)]
+        rollout.episodes = [
+            Episode(*matches[i], tables[i].turns, outcomes[i], self.learners, self.lineup) for i in sorted(outcomes)
+        ]
         return rollout
+
+    def examine(self, tasks: Sequence[Task], seed: str) -> Rollout:
+        """Plays each task once or, if the game has scripts, from each of the policy's seats against each script."""
+        total = Rollout()
+        for driver in list(self._lineups()) or [self]:
+            rollout = driver.play(tasks, 1, seed, learning=False)
+            total.episodes += rollout.episodes
+            total.skipped |= rollout.skipped
+        return total
+
+    def _lineups(self) -> Iterator["Driver"]:
+        for name, script in self.game.scripts.items():
+            for seat in self.learners:
+                players = dict.fromkeys(self.players, ScriptPlayer(script)) | {seat: self.players[seat]}
+                yield replace(self, players=players, learners=(seat,), lineup=f"{seat}_vs_{name}")
 
     def _serve(self, waiting: Mapping[int, Request], rollout: Rollout) -> dict[int, Any]:
         batches: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
@@ -99,7 +150,10 @@ class Driver:
         for (kind, seat), indices in batches.items():
             started = perf_counter()
             serve = self._run if kind == "run" else getattr(self.players[seat], kind)
-            replies.update(zip(indices, serve([waiting[index].payload for index in indices]), strict=True))
+            served = iter(serve([payload for index in indices for payload in waiting[index].payloads]))
+            for index in indices:
+                own = list(islice(served, len(waiting[index].payloads)))
+                replies[index] = next((reply for reply in own if isinstance(reply, PromptTooLong)), own)
             rollout.seconds[seat] += perf_counter() - started
         return replies
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from sparring.rollout.players import Prompt, Seat
+from sparring.rollout.players import Prompt, Script, Seat
 from sparring.rollout.table import Table
 from sparring.tasks.splits import Splits
 
@@ -26,9 +26,10 @@ TaskT = TypeVar("TaskT", bound=Task)
 
 @dataclass(frozen=True)
 class Outcome:
-    rewards: Mapping[str, float]
-    """By seat. Every seat that the policy played needs one."""
-    success: bool
+    rewards: Mapping[str, float | Sequence[float]]
+    """By seat. Every seat that the policy played needs one, or a list with one for each of its answers."""
+    success: bool | None
+    """None for an episode of evaluation that only measures something. It needs no rewards."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """Averaged over episodes, and logged."""
     shown: Mapping[str, str] = field(default_factory=dict)
@@ -42,6 +43,8 @@ class Game(ABC, Generic[TaskT]):
 
     seats: ClassVar[Mapping[str, Seat]]
     """Each seat with its default player. These become the settings `--seats.NAME.*`."""
+    scripts: ClassVar[Mapping[str, Script]] = {}
+    """Players without a model, by name. Evaluation puts the policy in each of its seats against each of them."""
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings whose default differs for this game, by their dotted names."""
 
@@ -52,6 +55,10 @@ class Game(ABC, Generic[TaskT]):
     @abstractmethod
     async def play(self, task: TaskT, table: Table) -> Outcome:
         """Plays one episode. It may await only the table."""
+
+    def seating(self, seats: Mapping[str, Seat]) -> Mapping[str, Seat]:
+        """The seats that the user set, changed or refused as the game's own settings require."""
+        return seats
 
     def demonstrations(self, task: TaskT, random: Random) -> Sequence[tuple[Prompt, str]]:
         """Prompts with answers for the policy to imitate in a warm start."""

@@ -1,22 +1,27 @@
 """Seats, the players that fill them, and what passes between a player and a game."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from hashlib import sha256
-from typing import Literal, Protocol
+from random import Random
+from typing import Any, Protocol
 
-from sparring.errors import require
+from sparring.errors import UsageError, require
 
 REMEMBERED_ANSWERS = 50_000
+MODEL_PLAYERS = ("policy", "frozen", "snapshot")
+
+Script = Callable[[Any, Random], str]
+"""A player without a model. It answers from the state that the game gives with its question."""
 
 
 @dataclass(frozen=True)
 class Seat:
     """Who plays a seat, and how it samples."""
 
-    player: Literal["policy", "frozen"] = "policy"
-    """The model in training, or a model that does not learn."""
+    player: str = "policy"
+    """policy (the model in training), frozen, snapshot (the policy as it lately was), or a script of the game."""
     model: str | None = None
     """A frozen player's model id or folder. By default the untrained --model."""
     max_tokens: int = 256
@@ -24,17 +29,20 @@ class Seat:
     temperature: float = 1.0
     """Sampling temperature. Zero is greedy."""
     top_k: int | None = None
-    """Sample among this many likeliest tokens. For frozen players."""
+    """Sample among this many likeliest tokens. For seats that do not learn."""
     top_p: float = 1.0
-    """Sample among the likeliest tokens that hold this much probability. For frozen players."""
+    """Sample among the likeliest tokens that hold this much probability. For seats that do not learn."""
 
     def __post_init__(self) -> None:
         require(self.max_tokens > 0, "max_tokens must be positive")
         require(self.temperature >= 0, "temperature must not be negative")
         require(self.top_k is None or self.top_k > 0, "top_k must be positive")
         require(0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
+        require(
+            self.player == "frozen" or self.model is None,
+            "model is for frozen players; set it to null, and choose the trained model with --model",
+        )
         if self.player == "policy":
-            require(self.model is None, "model is for frozen players; choose the trained model with --model")
             require(self.temperature > 0, "temperature must be above 0 for a seat that learns, as it has to explore")
             require(
                 self.top_k is None and self.top_p == 1,
@@ -85,6 +93,10 @@ class Completion:
 class Ask:
     prompt: Prompt
     seed: int
+    state: Any = None
+    """What a script reads in place of the prompt."""
+    varied: bool = False
+    """Whether it is one of several answers that should differ, and so is sampled in evaluation too."""
 
 
 class PromptTooLong(Exception):
@@ -98,6 +110,20 @@ class Player(Protocol):
         """For each prompt, the mean log-probability per token of the text as the start of its answer."""
 
     def count_tokens(self, text: str) -> int: ...
+
+
+@dataclass(frozen=True)
+class ScriptPlayer:
+    script: Script
+
+    def answer(self, asks: Sequence[Ask]) -> list[Completion]:
+        return [Completion(self.script(ask.state, Random(ask.seed))) for ask in asks]
+
+    def likelihood(self, pairs: Sequence[tuple[Prompt, str]]) -> Sequence[float]:
+        raise UsageError("a script cannot give the likelihood of a text; seat a model")
+
+    def count_tokens(self, text: str) -> int:
+        raise UsageError("a script cannot count tokens; seat a model")
 
 
 class Remembering:
@@ -122,3 +148,19 @@ class Remembering:
         while len(self.answers) > REMEMBERED_ANSWERS:
             self.answers.popitem(last=False)
         return replies
+
+
+class Steady:
+    """Answers as `greedy` does, unless variety is asked for."""
+
+    def __init__(self, greedy: Player, sampled: Player) -> None:
+        self._players = {False: Remembering(greedy), True: sampled}
+        self.likelihood = sampled.likelihood
+        self.count_tokens = sampled.count_tokens
+
+    def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
+        replies = {
+            varied: iter(player.answer([ask for ask in asks if ask.varied == varied]))
+            for varied, player in self._players.items()
+        }
+        return [next(replies[ask.varied]) for ask in asks]

@@ -6,27 +6,29 @@ from collections.abc import Mapping, Sequence
 from sparring.learn.advantages import group_relative, seat_relative, tied
 from sparring.learn.trajectory import Trajectory
 from sparring.model.packing import Row
-from sparring.rollout.driver import Episode
+from sparring.rollout.driver import Episode, Play
+from sparring.rollout.players import Tokens
 from sparring.workflows.settings import Settings
 
-Groups = Mapping[tuple[str, str], Sequence[Episode]]  # comparable attempts, by task id and seat
+Groups = Mapping[tuple[str, str, int | None], Sequence[Play]]
 
 
 def group(episodes: Sequence[Episode]) -> Groups:
+    """Comparable plays: a seat's attempts at a task or, if each has its own reward, its answers in one attempt."""
     groups = defaultdict(list)
     for episode in episodes:
-        for seat in episode.policy_seats:
-            groups[episode.task.id, seat].append(episode)
+        for play in episode.plays():
+            groups[episode.task.id, play.seat, episode.attempt if play.separate else None].append(play)
     return groups
 
 
 def rewards(groups: Groups) -> list[list[float]]:
-    return [[episode.outcome.rewards[seat] for episode in attempts] for (_, seat), attempts in groups.items()]
+    return [[play.reward for play in plays] for plays in groups.values()]
 
 
 def contested(groups: Groups) -> list[str]:
     """The task of each group whose rewards differ."""
-    return [task_id for (task_id, _), scores in zip(groups, rewards(groups), strict=True) if not tied(scores)]
+    return [task_id for (task_id, *_), scores in zip(groups, rewards(groups), strict=True) if not tied(scores)]
 
 
 class Credit:
@@ -36,12 +38,12 @@ class Credit:
         """SPIRAL's moving mean of each seat's returns."""
 
     def assign(self, groups: Groups) -> list[Trajectory]:
-        plays = [(seat, episode) for (_, seat), attempts in groups.items() for episode in attempts]
-        advantages = self._advantages(rewards(groups), [seat for seat, _ in plays])
+        plays = [play for comparable in groups.values() for play in comparable]
+        advantages = self._advantages(rewards(groups), [play.seat for play in plays])
         return [
             trajectory
-            for (seat, episode), advantage in zip(plays, advantages, strict=True)
-            for trajectory in trajectories(episode, seat, advantage)
+            for play, advantage in zip(plays, advantages, strict=True)
+            for trajectory in trajectories(play.turns, advantage)
         ]
 
     def _advantages(self, groups: list[list[float]], seats: Sequence[str]) -> list[float]:
@@ -56,8 +58,7 @@ class Credit:
         return scores  # under PPO the learner's critic goes on from here, token by token
 
 
-def trajectories(episode: Episode, seat: str, advantage: float) -> list[Trajectory]:
-    turns = [tokens for turn in episode.turns if turn.seat == seat and (tokens := turn.completion.tokens)]
+def trajectories(turns: Sequence[Tokens], advantage: float) -> list[Trajectory]:
     return [
         Trajectory(Row(turn.prompt, turn.completion), turn.logprobs, turn.temperature, advantage, number == len(turns))
         for number, turn in enumerate(turns, 1)

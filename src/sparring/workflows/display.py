@@ -28,7 +28,7 @@ def say(text: str) -> None:
 
 
 def label(name: str) -> str:
-    return name.replace("_", " ")
+    return name.replace("_", " ").replace("/", ": ")
 
 
 def number(name: str, value: float, sign: str = "") -> str:
@@ -38,7 +38,12 @@ def number(name: str, value: float, sign: str = "") -> str:
 
 
 def describe(values: Mapping[str, float]) -> str:
-    return ", ".join(f"{label(name)} {number(name, value)}" for name, value in values.items())
+    """On one line, and one more for each line-up."""
+    lines: dict[str, list[str]] = {"": []}
+    for name, value in values.items():
+        lineup, slash, measure = name.rpartition("/")
+        lines.setdefault(slash and f"\n  {label(lineup)}: ", []).append(f"{label(measure)} {number(name, value)}")
+    return "".join(start + ", ".join(parts) for start, parts in lines.items())
 
 
 @contextmanager

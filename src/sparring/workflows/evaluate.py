@@ -32,7 +32,7 @@ def evaluate(experiment: Experiment, folder: RunFolder, split: str, tasks: Seque
         for stage, checkpoint in stages.items():
             display.say(f"Playing {len(tasks)} {split} tasks: {stage}")
             if checkpoint:
-                trainer.policy.load(checkpoint)
+                trainer.load(checkpoint, learning=False)
             rollout = trainer.evaluate(tasks)
             current = by_task(rollout)
             changes = {

@@ -1,6 +1,6 @@
 """Turns episodes into numbers: means for the log, and paired differences between two evaluations."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
@@ -12,16 +12,35 @@ Scores = Mapping[str, Mapping[str, float]]  # by task id, then by measure
 
 def measures(episode: Episode) -> dict[str, float]:
     outcome = episode.outcome
-    rewards = [outcome.rewards[seat] for seat in episode.policy_seats]
-    return {"reward": fmean(rewards or [0.0]), "success_rate": float(outcome.success), **outcome.metrics}
+    earned = {seat: mean_of(outcome.rewards[seat]) for seat in episode.learners if seat in outcome.rewards}
+    return (
+        ({"reward": fmean(earned.values())} if earned else {})
+        | ({f"{seat}_reward": reward for seat, reward in earned.items()} if len(episode.learners) > 1 else {})
+        | ({} if outcome.success is None else {"success_rate": float(outcome.success)})
+        | dict(outcome.metrics)
+    )
+
+
+def mean_of(reward: float | Sequence[float]) -> float:
+    return fmean(reward or [0.0]) if isinstance(reward, Sequence) else float(reward)
+
+
+def pooled(episodes: Sequence[Episode]) -> dict[str, float]:
+    """The means over all episodes, and then, named as LINEUP/MEASURE, those of each line-up."""
+    rows = [(episode.lineup, measures(episode)) for episode in episodes]
+    apart = ({f"{lineup}/{name}": value for name, value in row.items()} for lineup, row in rows if lineup)
+    return means(row for _, row in rows) | means(apart)
 
 
 def by_task(rollout: Rollout) -> Scores:
-    return {episode.task.id: measures(episode) for episode in rollout.episodes}
+    tasks: dict[str, list[Episode]] = {}
+    for episode in rollout.episodes:
+        tasks.setdefault(episode.task.id, []).append(episode)
+    return {task: pooled(episodes) for task, episodes in tasks.items()}
 
 
 def success_by_task(rollout: Rollout) -> dict[str, float]:
-    return means({episode.task.id: episode.outcome.success} for episode in rollout.episodes)
+    return means({e.task.id: e.outcome.success} for e in rollout.episodes if e.outcome.success is not None)
 
 
 def means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
@@ -35,10 +54,10 @@ def means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
 
 def summarise(rollout: Rollout) -> dict[str, float]:
     require(rollout.episodes, f"no episode could be played: {next(iter(rollout.skipped.values()), '')}")
-    turns = (turn for episode in rollout.episodes for turn in episode.turns)
+    turns = (turn for e in rollout.episodes for turn in e.turns if not e.lineup or turn.seat in e.learners)
     cut_off = means({f"{turn.seat}_cut_off_share": turn.completion.cut_off} for turn in turns)
     counts = {"episodes": len(rollout.episodes), "skipped": len(rollout.skipped)}
-    return means(map(measures, rollout.episodes)) | cut_off | counts
+    return pooled(rollout.episodes) | cut_off | counts
 
 
 @dataclass(frozen=True)

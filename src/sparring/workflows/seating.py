@@ -1,6 +1,7 @@
-"""Puts language models in a game's seats."""
+"""Puts language models and scripts in a game's seats."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,13 +14,26 @@ from sparring.model.logprobs import score
 from sparring.model.packing import Ids, Row
 from sparring.model.policy import Policy
 from sparring.model.sampler import Request, Sample, Sampler
-from sparring.rollout.players import Ask, Completion, Player, Prompt, PromptTooLong, Remembering, Seat, Tokens
+from sparring.model.snapshot import Snapshot
+from sparring.rollout.players import (
+    Ask,
+    Completion,
+    Player,
+    Prompt,
+    PromptTooLong,
+    Remembering,
+    Script,
+    ScriptPlayer,
+    Seat,
+    Steady,
+    Tokens,
+)
 from sparring.workflows.settings import Settings
 
 
 @dataclass(frozen=True)
 class ModelPlayer:
-    sampler: Callable[[], Sampler]
+    sampler: Callable[[], AbstractContextManager[Sampler]]
     chat: Chat
     sampling: Sampling
     learns: bool = False
@@ -32,7 +46,8 @@ class ModelPlayer:
         ]
         refusals = [self._refusal(len(request.prompt) + self.sampling.max_tokens) for request in requests]
         fitting = [request for request, refusal in zip(requests, refusals, strict=True) if not refusal]
-        samples = iter(self.sampler().sample(fitting, self.sampling))
+        with self.sampler() as sampler:
+            samples = iter(sampler.sample(fitting, self.sampling))
         return [
             refusal or self._completion(ask.prompt, request.prompt, next(samples))
             for ask, request, refusal in zip(asks, requests, refusals, strict=True)
@@ -42,7 +57,8 @@ class ModelPlayer:
         rows = {pair: Row(self._encode(pair[0]), self.chat.encode(pair[1])) for pair in dict.fromkeys(pairs)}
         refusals = {pair: self._refusal(len(row.prompt) + len(row.completion)) for pair, row in rows.items()}
         fitting = {pair: row for pair, row in rows.items() if row.completion and not refusals[pair]}
-        scores = score(self.sampler().network, list(fitting.values()))
+        with self.sampler() as sampler:
+            scores = score(sampler.network, list(fitting.values()))
         means = {pair: logprobs.mean().item() for pair, logprobs in zip(fitting, scores, strict=True)}
         return [refusals[pair] or means.get(pair, 0.0) for pair in pairs]
 
@@ -68,15 +84,31 @@ class ModelPlayer:
         return Completion(text, sample.cut_off, tokens)
 
 
-def seat_players(seats: Mapping[str, Seat], policy: Policy, base_model: str) -> dict[str, Player]:
+def seat_players(
+    seats: Mapping[str, Seat],
+    policy: Policy,
+    base_model: str,
+    scripts: Mapping[str, Script] | None = None,
+    snapshot: Snapshot | None = None,
+) -> dict[str, Player]:
     load = cache(load_frozen)  # seats that name one model share it
+
+    @contextmanager
+    def earlier_sampler() -> Iterator[Sampler]:
+        assert snapshot
+        with snapshot.playing():
+            yield policy.sampler
 
     def player(seat: Seat) -> Player:
         sampling = _sampling(seat)
         if seat.player == "policy":
-            return ModelPlayer(lambda: policy.sampler, policy.chat, sampling, learns=True)
+            return ModelPlayer(lambda: nullcontext(policy.sampler), policy.chat, sampling, learns=True)
+        if seat.player == "snapshot":
+            return ModelPlayer(earlier_sampler, policy.chat, sampling)
+        if scripts and seat.player in scripts:
+            return ScriptPlayer(scripts[seat.player])
         sampler, chat = load(seat.model or base_model, policy.network.hardware)
-        frozen = ModelPlayer(lambda: sampler, chat, sampling)
+        frozen = ModelPlayer(lambda: nullcontext(sampler), chat, sampling)
         return frozen if seat.temperature else Remembering(frozen)
 
     return {name: player(seat) for name, seat in seats.items()}
@@ -91,7 +123,7 @@ def lone_player(settings: Settings, seat: Seat, checkpoint: Path | None) -> Play
         sampler, chat = policy.sampler, policy.chat
     else:
         sampler, chat = load_frozen(settings.model, hardware)
-    return ModelPlayer(lambda: sampler, chat, _sampling(seat))
+    return ModelPlayer(lambda: nullcontext(sampler), chat, _sampling(seat))
 
 
 def _sampling(seat: Seat) -> Sampling:
@@ -103,7 +135,7 @@ def for_evaluation(players: Mapping[str, Player]) -> dict[str, Player]:
 
     def adapted(player: Player) -> Player:
         if isinstance(player, ModelPlayer) and player.learns:
-            return replace(player, sampling=replace(player.sampling, temperature=0))
+            return Steady(replace(player, sampling=replace(player.sampling, temperature=0)), player)
         return Remembering(player.player) if isinstance(player, Remembering) else player
 
     return {name: adapted(player) for name, player in players.items()}

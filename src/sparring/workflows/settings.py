@@ -11,7 +11,7 @@ from sparring.errors import require
 from sparring.learn.settings import LearnSettings, PPOSettings, SpiralSettings
 from sparring.model.settings import HardwareSettings, PolicySettings
 from sparring.rollout.game import Game, Task, digest
-from sparring.rollout.players import Seat
+from sparring.rollout.players import MODEL_PLAYERS, Seat
 from sparring.runs.store import FILE, Store
 from sparring.sandbox import SandboxSettings
 from sparring.tasks.curriculum import CurriculumSettings
@@ -29,9 +29,12 @@ class RolloutSettings:
     """A task whose attempts keep tying or all failing is drawn this much less often. 1 draws all tasks alike."""
     replay: int = 0
     """The best solutions of this many solved tasks are imitated in each step, if the game keeps solutions."""
+    snapshot_every: int = 20
+    """Steps after which a snapshot seat catches up with the policy."""
 
     def __post_init__(self) -> None:
         require(self.tasks > 0, "tasks must be positive")
+        require(self.snapshot_every > 0, "snapshot_every must be positive")
         require(self.group_size > 0, "group_size must be positive")
         require(self.replay >= 0, "replay must not be negative")
         require(0 < self.idle_weight <= 1, "idle_weight must be above 0 and at most 1")
@@ -144,7 +147,14 @@ class Experiment:
     settings: Settings
 
     def __post_init__(self) -> None:
-        require(any(seat.player == "policy" for seat in self.seats.values()), "no seat has the player 'policy'")
+        players = [*MODEL_PLAYERS, *self.game.scripts]
+        for name, seat in self.seats.items():
+            require(seat.player in players, f"seats.{name}.player must be {' or '.join(players)}, not {seat.player!r}")
+        require(self.learners, "no seat has the player 'policy'")
+
+    @property
+    def learners(self) -> tuple[str, ...]:
+        return tuple(name for name, seat in self.seats.items() if seat.player == "policy")
 
     def store(self, folder: Path) -> Store:
         """The store that the settings name, or else the one in `folder`."""

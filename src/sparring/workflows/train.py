@@ -19,7 +19,7 @@ from sparring.runs.store import Store
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
-from sparring.workflows.scores import Scores, by_task, means, measures, success_by_task, summarise
+from sparring.workflows.scores import Scores, by_task, means, pooled, success_by_task, summarise
 from sparring.workflows.settings import Experiment
 from sparring.workflows.trainer import Trainer
 
@@ -69,7 +69,7 @@ class Loop:
                 self.store.add(rollout.solutions("train"))
                 row = {"kind": "train", "step": step, **metrics, "success_by_task": success_by_task(rollout)}
                 self.folder.append(METRICS, [row])
-                advance(step, means(map(measures, rollout.episodes)))
+                advance(step, pooled(rollout.episodes))
                 if (opened := curriculum.progress.rung + 1) > metrics.get("rung", 1):
                     display.say(f"Rung {opened} of {len(curriculum.rungs)} is open: {len(curriculum.tasks)} tasks.")
                 if due(step, settings.show.every):
@@ -94,7 +94,7 @@ class Loop:
         step, checkpoint = max(self.folder.checkpoints().items(), default=(0, None))
         if checkpoint:
             state = read_state(checkpoint)
-            self.trainer.learner.load(checkpoint)
+            self.trainer.load(checkpoint, learning=True)
             self.trainer.restore(state["trainer"])
             self.baselines = state["baselines"]
             require(
@@ -136,7 +136,15 @@ class Loop:
             display.show_episode(step, episode)
 
     def _record(self, where: Mapping[str, Any], rollout: Rollout) -> None:
-        rows = [{"task_id": e.task.id, "attempt": e.attempt, **vars(e.outcome)} for e in rollout.episodes]
+        rows = [
+            {
+                "task_id": e.task.id,
+                "attempt": e.attempt,
+                **({"lineup": e.lineup} if e.lineup else {}),
+                **vars(e.outcome),
+            }
+            for e in rollout.episodes
+        ]
         rows += [{"task_id": task, "attempt": n, "skipped": why} for (task, n), why in rollout.skipped.items()]
         self.folder.append(EPISODES, [{**where, **row} for row in rows])
         if rollout.skipped:
@@ -145,7 +153,7 @@ class Loop:
 
     def _save(self, step: int) -> None:
         state = {"trainer": self.trainer.state(), "baselines": self.baselines}
-        self.folder.commit(step, state, self.trainer.learner.save)
+        self.folder.commit(step, state, self.trainer.save)
         later: list[Path] = [path for saved, path in self.folder.checkpoints().items() if saved]
         for checkpoint in later[: -self.trainer.settings.checkpoint.keep]:
             self.folder.discard(checkpoint)

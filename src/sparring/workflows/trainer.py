@@ -1,7 +1,8 @@
-"""The training step, and the state that it carries from one step to the next. No files and no display."""
+"""The training step, and the state that it carries from one step to the next. No run folder and no display."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 from time import perf_counter
 from typing import Any
@@ -12,6 +13,7 @@ from sparring.learn.learner import Learner
 from sparring.model.hardware import Hardware
 from sparring.model.packing import Row
 from sparring.model.policy import Policy
+from sparring.model.snapshot import Snapshot
 from sparring.rollout.driver import Driver, Episode, Rollout
 from sparring.rollout.game import Task
 from sparring.rollout.players import Completion, Prompt, Remembering
@@ -37,8 +39,10 @@ class Trainer:
         """The shortest solution of each train task. A copy, as the store may hold more than a resumed step saw."""
         self._teachable = tasks
         self._max_tokens = max(seat.max_tokens for seat in experiment.seats.values() if seat.player == "policy")
-        players = seat_players(experiment.seats, self.policy, settings.model)
-        self._driver = Driver(self.game, players, judge)
+        wanted = any(seat.player == "snapshot" for seat in experiment.seats.values())
+        self.snapshot = Snapshot(self.policy) if wanted else None
+        players = seat_players(experiment.seats, self.policy, settings.model, self.game.scripts, self.snapshot)
+        self._driver = Driver(self.game, players, judge, experiment.learners)
         self._memories = {seat: player for seat, player in players.items() if isinstance(player, Remembering)}
 
     def step(self, step: int) -> tuple[dict[str, float], Rollout]:
@@ -55,6 +59,8 @@ class Trainer:
         groups = group(rollout.episodes)
         batch = self.credit.assign(groups)
         learned = self.learner.update(batch, step, self._replay(random)) if batch else {}
+        if self.snapshot and step % settings.snapshot_every == 0:
+            self.snapshot.take()
         ties = self._reweigh(tasks, rollout.episodes, groups)
         baselines = {f"{seat}_baseline": baseline for seat, baseline in self.credit.baselines.items()}
         times = {f"{name}_seconds": seconds for name, seconds in rollout.seconds.items()}
@@ -67,7 +73,7 @@ class Trainer:
             if found := episode.outcome.solution:
                 self.best[episode.task.id] = min(self.best.get(episode.task.id, found), found, key=byte_count)
         rung = {"rung": self.curriculum.progress.rung + 1} if len(self.curriculum.rungs) > 1 else {}
-        self.curriculum.record((episode.task, episode.outcome.success) for episode in episodes)
+        self.curriculum.record((episode.task, bool(episode.outcome.success)) for episode in episodes)
         return rung | ({"solved_tasks": len(self.best)} if self.best else {})
 
     def _replay(self, random: Random) -> list[Row]:
@@ -90,7 +96,10 @@ class Trainer:
         settings, random = self.settings.warm_start, Random(f"{self.settings.seed}/warm start/{step}")
         tasks = random.sample(self._teachable, min(settings.tasks, len(self._teachable)))
         rows = [row for task in tasks for row in self._teaching(task, random)]
-        return self.learner.imitate(rows, settings.learning_rate * (1 - (step - 1) / settings.steps))
+        metrics = self.learner.imitate(rows, settings.learning_rate * (1 - (step - 1) / settings.steps))
+        if self.snapshot:
+            self.snapshot.take()
+        return metrics
 
     def adopt(self, stored: Mapping[str, str]) -> int:
         """Takes the solutions that a run begins with, by task id. Returns how many of them can be imitated."""
@@ -119,7 +128,17 @@ class Trainer:
 
     def evaluate(self, tasks: Sequence[Task]) -> Rollout:
         driver = replace(self._driver, players=for_evaluation(self._driver.players))
-        return driver.play(tasks, 1, f"{self.settings.seed}/eval", learning=False)
+        return driver.examine(tasks, f"{self.settings.seed}/eval")
+
+    def save(self, folder: Path) -> None:
+        self.learner.save(folder)
+        if self.snapshot:
+            self.snapshot.save(folder)
+
+    def load(self, folder: Path, *, learning: bool) -> None:
+        (self.learner if learning else self.policy).load(folder)
+        if self.snapshot:
+            self.snapshot.load(folder)
 
     def state(self) -> dict[str, Any]:
         """As JSON data. In bf16 an answer can depend on its batch, so an exact resume needs the remembered ones."""
