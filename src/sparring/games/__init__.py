@@ -11,7 +11,10 @@ from typing import Any
 from sparring.errors import UsageError, require
 from sparring.rollout.game import Game
 
-BUILT_IN = {"compress": "sparring.games.compress:Compress", "golf": "sparring.games.golf:Golf"}
+BUILT_IN = {
+    name.lower(): f"sparring.games.{name.lower()}:{name}"
+    for name in ("Compress", "Golf", "Execute", "Predict", "TicTacToe")
+}
 
 
 def find_game(name: str) -> type[Game[Any]]:

@@ -11,8 +11,8 @@ from sparring.judge.suite import Suite, parse_suite
 from sparring.judge.syntax import parse, top_level_functions
 from sparring.paths import home_expanded
 from sparring.tasks import mbpp
-from sparring.tasks.rows import Row, parse_rows, read_rows
-from sparring.tasks.splits import SPELLINGS, SplitName, Splits, build_splits, fingerprint, split_by_seed
+from sparring.tasks.rows import Row, by_id, parse_rows, read_rows
+from sparring.tasks.splits import SplitName, Splits, build_splits, fingerprint, named_splits, split_by_seed
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class PythonTask:
 
 def load_python_tasks(source: str, seed: int) -> Splits[PythonTask]:
     """Loads `starter`, `mbpp`, `mbpp-sanitized` or a file. `seed` splits only tasks that have no split of their own."""
-    rows = _by_id(_read(source))
+    rows = by_id(_read(source))
     tasks = {i: _task(row) for i, row in rows.items()}
     notes = []
-    assignment = _named_splits(rows)
+    assignment = named_splits(rows)
     if assignment is None and (assignment := _mbpp_splits(rows, source)) is not None:
         notes.append(f"{source} holds MBPP tasks: using the official splits")
     seeded = assignment is None
@@ -58,12 +58,12 @@ def load_python_tasks(source: str, seed: int) -> Splits[PythonTask]:
 
 def read_python_tasks(source: str) -> dict[str, PythonTask]:
     """Every task by id, unsplit and with none removed."""
-    return {i: _task(row) for i, row in _by_id(_read(source)).items()}
+    return {i: _task(row) for i, row in by_id(_read(source)).items()}
 
 
 def read_suites(source: str, wanted: Collection[str]) -> dict[str, Suite]:
     """The tests of the wanted tasks that `source` has. For judging, a task needs no description and no reference."""
-    rows = _by_id(_read(source))
+    rows = by_id(_read(source))
     parts = {i: (row.text("code", optional=True), *_tests(row)) for i, row in rows.items()}
     return {i: _suite(rows[i], *parts[i]) for i in rows if i in wanted}
 
@@ -86,22 +86,13 @@ def _read(source: str) -> list[Row]:
 
 
 def _check_download(rows: Sequence[Row]) -> None:
-    require(_mbpp_splits(_by_id(rows), rows[0].file), "the tasks are not MBPP's")
+    require(_mbpp_splits(by_id(rows), rows[0].file), "the tasks are not MBPP's")
     for row in rows:
         _task(row)
 
 
 def _mbpp_splits(rows: Mapping[str, Row], file: str) -> dict[str, SplitName] | None:
     return mbpp.official_splits({i: [_description(row), *row.texts("test_list")] for i, row in rows.items()}, file)
-
-
-def _by_id(rows: Sequence[Row]) -> dict[str, Row]:
-    by_id: dict[str, Row] = {}
-    for row in rows:
-        first = by_id.setdefault(row.task_id(), row)
-        if first is not row:
-            raise row.error(f"task id {row.task_id()} is already used on line {first.line}")
-    return by_id
 
 
 def _task(row: Row) -> PythonTask:
@@ -135,18 +126,6 @@ def _signature(module: ast.Module, entry: str) -> str:
     if not function:
         raise UsageError(f"the tests call '{entry}', but 'code' has no top-level def or lambda of that name")
     return f"{entry}({ast.unparse(function.args)})"
-
-
-def _named_splits(rows: Mapping[str, Row]) -> dict[str, SplitName] | None:
-    named = {i: row.text("split", optional=True).strip().lower() for i, row in rows.items()}
-    if not any(named.values()):
-        return None
-    for i, name in named.items():
-        if not name:
-            raise rows[i].error("this row has no 'split', but others do; name it on every row or on none")
-        if name not in SPELLINGS:
-            raise rows[i].error(f"'split' must be train, validation or test, not '{name}'")
-    return {i: SPELLINGS[name] for i, name in named.items()}
 
 
 def _repeats(tasks: Mapping[str, PythonTask], assignment: Mapping[str, SplitName]) -> set[str]:

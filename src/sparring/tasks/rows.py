@@ -5,7 +5,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -31,13 +31,13 @@ class Row:
     def error(self, cause: str) -> UsageError:
         return UsageError(f"{self.file}, line {self.line}: {cause}")
 
-    def task_id(self) -> str:
+    def task_id(self, name: str = "task_id") -> str:
         """The same id for 11, "11" and "Mbpp/11"."""
-        value = self.fields.get("task_id")
+        value = self.fields.get(name)
         if type(value) is int or (isinstance(value, float) and value.is_integer()):
             return str(int(value))
         if not isinstance(value, str) or not value.strip():
-            raise self._wrong("task_id", "a whole number or a name")
+            raise self._wrong(name, "a whole number or a name")
         return re.sub(r"(?i)^(?:mbpp/)?0*(?=[0-9]+$)", "", value.strip())
 
     def text(self, name: str, *, optional: bool = False) -> str:
@@ -72,6 +72,15 @@ class Row:
         if name not in self.fields:
             return self.error(f"the field '{name}' is missing; the row has {list(self.fields)!s:.200}")
         return self.error(f"'{name}' must be {expected}, not {json.dumps(self.fields[name]):.60}")
+
+
+def by_id(rows: Iterable[Row], field: str = "task_id") -> dict[str, Row]:
+    found: dict[str, Row] = {}
+    for row in rows:
+        first = found.setdefault(row.task_id(field), row)
+        if first is not row:
+            raise row.error(f"task id {row.task_id(field)} is already used on line {first.line}")
+    return found
 
 
 def read_rows(path: Path) -> list[Row]:

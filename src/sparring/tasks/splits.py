@@ -4,10 +4,11 @@ import hashlib
 import json
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar, get_args
 
 from sparring.errors import require
+from sparring.tasks.rows import Row
 
 T = TypeVar("T")
 SplitName = Literal["train", "validation", "test"]
@@ -43,13 +44,30 @@ class Splits(Generic[T]):
         require(tasks, f"the {SPELLINGS[name]} split is empty: the task set has {sizes}")
         return tasks
 
+    def where(self, keep: Callable[[T], object]) -> "Splits[T]":
+        train, validation, test = (tuple(filter(keep, getattr(self, name))) for name in SPLIT_NAMES)
+        return replace(self, train=train, validation=validation, test=test)
+
+
+def named_splits(rows: Mapping[str, Row]) -> dict[str, SplitName] | None:
+    """The split that each row names, or None if none does."""
+    named = {i: row.text("split", optional=True).strip().lower() for i, row in rows.items()}
+    if not any(named.values()):
+        return None
+    for i, name in named.items():
+        if not name:
+            raise rows[i].error("this row has no 'split', but others do; name it on every row or on none")
+        if name not in SPELLINGS:
+            raise rows[i].error(f"'split' must be train, validation or test, not '{name}'")
+    return {i: SPELLINGS[name] for i, name in named.items()}
+
 
 def split_by_seed(ids: Collection[str], seed: int, *, with_test: bool = True) -> dict[str, SplitName]:
     """Holds out a tenth for validation and a tenth for test, whatever the order of `ids`.
 
     With too few tasks for all three splits, train is served first, then validation.
     """
-    shuffled = sorted(ids, key=lambda task_id: _sha256([seed, task_id]))
+    shuffled = sorted(ids, key=lambda task_id: sha256([seed, task_id]))
     tenth = max(1, len(shuffled) // 10)
     held_out: list[SplitName] = ["validation"] * tenth
     if with_test:
@@ -68,7 +86,7 @@ def build_splits(
     """Orders each split by id, and hashes `content(id)`, which is JSON data. Unassigned tasks are left out."""
     ids = sorted(assignment, key=lambda task_id: (len(task_id), task_id))  # 9 before 10
     train, validation, test = (tuple(tasks[i] for i in ids if assignment[i] == name) for name in SPLIT_NAMES)
-    return Splits(train, validation, test, _sha256([[i, assignment[i], content(i)] for i in ids]), tuple(notes))
+    return Splits(train, validation, test, sha256([[i, assignment[i], content(i)] for i in ids]), tuple(notes))
 
 
 def fingerprint(text: str) -> str:
@@ -77,5 +95,5 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(words.encode()).hexdigest()[:10]
 
 
-def _sha256(value: object) -> str:
+def sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
