@@ -244,7 +244,7 @@ def drawn(*runs):
     command = [browser, *flags, f"--user-data-dir={page.parent / 'profile'}", "--dump-dom", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     body = dom[dom.index("<h1>") :]
-    assert "</details>" in body, "the script stopped before the last section"
+    assert 'id="settings"' in body, "the script stopped before the last section"
     return body
 
 

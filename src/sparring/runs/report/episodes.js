@@ -25,11 +25,12 @@ function episodeList(episodes, game, following) {
   const always = ([label, text]) => episodes.every(e => e.shown.some(other => other[0] === label && other[1] === text));
   const fixed = following && episodes.length > 1 ? episodes[0].shown.filter(always) : [];
   const card = e => el("article", {class: e.success},
-    el("header", {}, el("b", {}, following ? e.stage : e.task), ` ${e.lineup} `, {true: "✓", false: "✗"}[e.success] ?? "",
-      el("br"), el("small", {}, e.numbers)),
+    el("header", {}, el("b", {}, following ? e.stage : `task ${e.task}`), ` ${e.lineup} `, {true: "✓", false: "✗"}[e.success] ?? "",
+      el("br"), el("small", {}, e.numbers.replace(/(?<!,) /g, "\u00a0"))),
     fields(e.shown.filter(([label]) => !fixed.some(field => field[0] === label))));
   const list = el("div", {}, fixed.length ? el("article", {}, el("header", {}, el("b", {}, "Throughout")), fields(fixed)) : []);
   const more = el("button", {}, "Show more"), waiting = [...episodes];
+  if (following) waiting.sort((a, b) => a.lineup.localeCompare(b.lineup));
   (more.onclick = () => { list.append(...waiting.splice(0, 30).map(card)); more.hidden = !waiting.length; })();
   return [list, more];
 }
@@ -47,7 +48,7 @@ const browser = run => chooser("view", ["Validation, by step", "Validation, foll
   const {kept, logged} = run.episodes[view === 2 ? "train" : "eval"], following = view === 1, by = following ? "task" : "stage";
   const keys = unique(kept.map(e => e[by]));
   return !kept.length ? el("p", {}, "No episodes yet.") : chooser(by, keys, n => [
-    el("small", {}, `${keys.length < 2 ? keys[0] + ". " : ""}The page holds ${kept.length} of ${logged} logged episodes.`),
+    el("p", {class: "legend"}, `${keys.length < 2 ? keys[0] + ". " : ""}The page holds ${kept.length} of ${logged} logged episodes.`),
     ...episodeList(kept.filter(e => e[by] === keys[n]), run.game, following)], following ? 0 : keys.length - 1);
 }, +run.episodes.eval.kept.some(e => e.shown.some(([label]) => label === "message")));
 
@@ -57,7 +58,8 @@ const successes = run => chooser("split", ["Validation", "Training"], view => {
   const cell = (rate, n) => el("i", rate === null ? {} :
     {title: `${columns[n]}: ${Math.round(rate * 100)}%`, style: `background: color-mix(in srgb, var(--good) ${rate * 100}%, #8883)`});
   return !rows.length ? el("p", {}, "No results yet.") : [
-    el("small", {}, `${rows.length} of ${tasks} tasks, from ${columns[0]} (left) to ${columns.at(-1)}. Green is success, grey failure, blank not played.`),
+    el("p", {class: "legend"}, `${rows.length} of ${tasks} tasks. The first column is ${columns[0]}, and the last ${columns.at(-1)}. `,
+      "Green is success, grey is failure, and blank is not played."),
     el("div", {class: "tasks scroll"}, [...rows].sort((a, b) => mean(b[1]) - mean(a[1])).map(([task, rates]) =>
       el("div", {}, el("span", {title: task}, task), rates.map(cell))))];
 });

@@ -6,11 +6,13 @@ const duration = seconds => seconds < 100 ? `${seconds.toFixed(1)} s` : seconds 
 function section(title, ...content) {
   const id = title.toLowerCase().replaceAll(" ", "-");
   nav.append(el("a", {href: `#${id}`}, title));
-  document.body.append(el("section", {}, el("h2", {id}, title), content));
+  document.body.append(el("details", {id, open: ""}, el("summary", {}, el("h2", {}, title)), content));
 }
 
 function timeBar(run) {
-  const parts = unique(runs.flatMap(other => other.time.map(([part]) => part))), paint = part => colour(parts.indexOf(part) + 1);
+  const charted = lines.filter(line => line.chart === "seconds per step").map(line => line.label);  // first, to share its colours
+  const parts = unique([...charted, ...runs.flatMap(other => other.time.map(([part]) => part))]);
+  const paint = part => colour(parts.indexOf(part));
   const total = run.time.reduce((sum, [, seconds]) => sum + seconds, 0);
   return el("div", {style: "margin-bottom: 10px"}, `${run.name}: ${duration(total)} in steps and validation`,
     el("div", {class: "bar"}, run.time.map(([part, seconds]) => el("i", {style: `width: ${100 * seconds / total}%; background: ${paint(part)}`}))),
@@ -27,7 +29,8 @@ const warned = runs.flatMap(run => run.warnings.map(([step, text]) =>
   el("p", {}, el("b", {}, `${compared ? run.name + ", " : ""}step ${step}: `), text)));
 if (warned.length) section("Warnings", el("div", {class: "warnings scroll"}, warned));
 
-const lines = runs.flatMap((run, n) => run.lines.map(line => ({...line, run: n, name: run.name})));
+const lines = runs.flatMap((run, n) => run.lines.map(line => ({...line, run: n, name: run.name})))
+  .sort((a, b) => a.dots - b.dots);  // validation is drawn last, on top
 if (!lines.length) section("Results", el("p", {}, "No step has been logged yet."));
 for (const title of ["Results", "Line-ups", "Learning", "Time and memory", "Warm start", "Details"]) {
   const own = lines.filter(line => line.section === title), names = unique(own.map(line => line.chart));
