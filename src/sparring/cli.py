@@ -42,6 +42,10 @@ def build_parser() -> ArgumentParser:
     def json_flag(sub: ArgumentParser) -> None:
         sub.add_argument("--json", action="store_true", help="print JSON Lines on standard output")
 
+    def layer_flags(sub: ArgumentParser) -> None:
+        sub.add_argument("--preset", metavar="NAME", help="settings that ship with the game, such as demo")
+        sub.add_argument("--config", metavar="FILE", help="settings in YAML")
+
     sub = command(
         commands,
         "train",
@@ -52,8 +56,7 @@ def build_parser() -> ArgumentParser:
         add_help=False,
     )
     sub.add_argument("game", nargs="?", metavar="GAME", help=f"{', '.join(BUILT_IN)}, or your own as file.py:Class")
-    sub.add_argument("--preset", metavar="NAME", help="settings that ship with the game, such as demo")
-    sub.add_argument("--config", metavar="FILE", help="settings in YAML")
+    layer_flags(sub)
     sub.add_argument("--out", metavar="DIR", help="the run folder (default: runs/GAME-DATE-TIME)")
     sub.add_argument("-h", "--help", action="store_true", help="show this help")
 
@@ -61,11 +64,17 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("run", metavar="RUN", help="the run folder")
     sub.add_argument("--steps", type=int, metavar="N", help="the total to stop at (default: the run's own)")
 
-    sub = command(commands, "eval", evaluate, "compare a run with the untrained model")
-    sub.add_argument("run", metavar="RUN", help="the run folder")
+    epilog = "It takes the settings of `sparring train`, such as --tasks, --model and --seats.decoder.model."
+    sub = command(commands, "eval", evaluate, "measure a model, or compare a run with its start", epilog=epilog)
+    sub.add_argument("run", metavar="GAME|RUN", help="a game, for an untrained model, or a run folder")
     sub.add_argument("--split", default="validation", metavar="NAME", help="train, validation (default) or test")
-    sub.add_argument("--tasks", metavar="NAME|PATH", help="other tasks than the run's own")
     sub.add_argument("--limit", type=int, metavar="N", help="use only the first N tasks")
+    sub.add_argument("--samples", type=int, default=1, metavar="N", help="for pass@k (default: 1, greedy)")
+    sub.add_argument("--checkpoint", default="best", metavar="WHICH", help="best (default), last, or a step")
+    sub.add_argument("--against", metavar="RUN", help="also compare with this run")
+    sub.add_argument("--controls", choices=["true", "false"], default="true", help="play compress's control messages")
+    sub.add_argument("--out", metavar="DIR", help="write results per task, episodes and samples there")
+    layer_flags(sub)
     json_flag(sub)
 
     judges = commands.add_parser("judge", help="judge solutions in the sandbox").add_subparsers(required=True)
@@ -98,8 +107,7 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--top_p", "--top-p", type=float, default=1.0, metavar="P", help="default: 1")
     sub.add_argument("--limit", type=int, metavar="N", help="sample for the N easiest tasks only")
     sub.add_argument("--server", metavar="URL", help="an OpenAI-compatible server with --model, as http://HOST:PORT/v1")
-    sub.add_argument("--preset", metavar="NAME", help="settings that ship with the game, such as demo")
-    sub.add_argument("--config", metavar="FILE", help="settings in YAML")
+    layer_flags(sub)
     json_flag(sub)
 
     sub = command(commands, "tasks", describe, "show the statistics and difficulty of grid tasks")
@@ -124,7 +132,8 @@ def resume(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
-    rows = api.evaluate(options.run, split=options.split, tasks=options.tasks, limit=options.limit)
+    names = "split limit samples checkpoint against out preset config flags"
+    rows = api.evaluate(options.run, controls=options.controls == "true", **chosen(options, names))
     emit(options, rows, show=lambda rows: None)
 
 

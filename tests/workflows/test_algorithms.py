@@ -142,4 +142,4 @@ def test_a_snapshot_seat_lags_by_its_interval_and_resumes_exactly(model, tmp_pat
     assert steps[0] == steps[1] == steps[2] != steps[3] == steps[4] == steps[5]
     broken = duel(model, tmp_path / "broken", "--steps=4", *flags)
     assert_same_run(sparring.resume(broken, steps=5), whole, files=3)
-    assert sparring.evaluate(whole)[-1]["capitals"] == read(whole)[-1]["capitals"]
+    assert sparring.evaluate(whole, checkpoint="last")[-1]["capitals"] == read(whole)[-1]["capitals"]

@@ -57,7 +57,7 @@ def test_a_tiny_models_reward_rises(model, tmp_path, flags):
     assert (before["stage"], after["stage"], after["episodes"]) == ("untrained", "step 40", 2)
     assert after["change_from"]["untrained"]["reward"]["mean"] == pytest.approx(after["reward"] - before["reward"])
     assert after["reward"] > before["reward"] + 2
-    assert sparring.evaluate(run)[-1]["reward"] == read(run, kind="eval")[-1]["reward"]
+    assert sparring.evaluate(run, checkpoint="last")[-1]["reward"] == read(run, kind="eval")[-1]["reward"]
 
 
 def test_a_run_folder_holds_settings_logs_and_the_latest_checkpoints(model, tmp_path, capsys):
@@ -71,7 +71,8 @@ def test_a_run_folder_holds_settings_logs_and_the_latest_checkpoints(model, tmp_
     assert all(isinstance(row[name], float) for row in rows for name in names.split())
     assert [row["step"] for row in read(run, kind="eval")] == [0, 3, 6, 7]
     assert [row["step"] for row in read(run, "episodes.jsonl", "train")] == [2] * 32 + [4] * 32 + [6] * 32
-    assert list(RunFolder(run).checkpoints()) == [0, 6, 7]
+    best = max(read(run, kind="eval")[1:], key=lambda row: (row["reward"], row["step"]))["step"]
+    assert set(RunFolder(run).checkpoints()) == {0, best, 6, 7}
     out, err = capsys.readouterr()
     assert out == ""
     assert all(text in err for text in ("step 7/7", "left", "success rate", "step 6, task word", "95% interval"))

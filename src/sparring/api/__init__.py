@@ -1,7 +1,8 @@
 """What the commands do, as Python functions. Everything that can be checked without torch is checked first."""
 
+from sparring.api.evaluation import evaluate
 from sparring.api.judging import judge_golf, judge_python, shrink
 from sparring.api.solving import solve
-from sparring.api.training import evaluate, prepare_torch, resume, train
+from sparring.api.training import prepare_torch, resume, train
 
 __all__ = ["evaluate", "judge_golf", "judge_python", "prepare_torch", "resume", "shrink", "solve", "train"]

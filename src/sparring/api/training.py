@@ -1,4 +1,4 @@
-"""Training, resuming and evaluating a run."""
+"""Training and resuming a run."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -55,30 +55,20 @@ def resume(run: StrPath, *, steps: int | None = None) -> Path:
     return folder.path
 
 
-def evaluate(
-    run: StrPath, *, split: str = "validation", tasks: StrPath | None = None, limit: int | None = None
-) -> list[dict[str, Any]]:
-    """Compares a run's last checkpoint with the untrained model, and returns one row for each."""
-    require(limit is None or limit > 0, "limit must be positive")
-    folder, experiment, splits = open_run(run, {} if tasks is None else {"tasks": os.fspath(tasks)})
-    chosen = splits.select(split)[:limit]
-    from sparring.workflows.evaluate import evaluate
-
-    return evaluate(experiment, folder, split, chosen)
-
-
 def configure(
     configuration: Configuration,
     preset: str | None,
     config: StrPath | None,
     settings: Mapping[str, Any],
     flags: Sequence[str],
+    environment: bool = True,
 ) -> Experiment:
     if preset:
         configuration.add_preset(preset)
     if config:
         configuration.add_file(home_expanded(config))
-    configuration.add_environment()
+    if environment:
+        configuration.add_environment()
     named = {"game" if key == "rules" else key: value for key, value in settings.items()}
     configuration.add({k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in named.items()}, "arguments")
     configuration.add_flags(flags)
@@ -98,7 +88,7 @@ def open_run(run: StrPath, changes: dict[str, Any]) -> tuple[RunFolder, Experime
     experiment = configuration.experiment()
     splits = load_tasks(experiment)
     require(
-        "tasks" in changes or splits.sha256 == folder.identity()["tasks_sha256"],
+        splits.sha256 == folder.identity()["tasks_sha256"],
         f"the tasks in {experiment.settings.tasks} are not those that {run} began with; restore them, or start anew",
     )
     return folder, experiment, splits

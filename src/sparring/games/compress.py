@@ -1,6 +1,7 @@
 """The compression game: an encoder describes a task in few tokens, and a decoder that sees only those writes it."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -8,6 +9,7 @@ from statistics import fmean
 from typing import Any, ClassVar, Literal
 
 from sparring.errors import require
+from sparring.judge.binding import bound
 from sparring.judge.extract import END_OF_DEFINITIONS, FENCE, definitions, fenced_code
 from sparring.judge.python import Verdict
 from sparring.rollout.game import Game, Outcome
@@ -68,30 +70,31 @@ class Compress(Game[PythonTask]):
         }
 
     async def play(self, task: PythonTask, table: Table) -> Outcome:
-        message = (await table.ask("encoder", self.encoder_prompt(task))).text.strip()
+        message = (await table.ask("encoder", self.encoder_prompt(task), state=task)).text.strip()
         tokens = table.count_tokens("decoder", message)
         code, verdict = "", None
-        if tokens:
+        if tokens or "encoder" not in table.learners:  # a control may be empty
             answer = await table.ask("decoder", self.decoder_prompt(message))  # the task never reaches this seat
             code = definitions(fenced_code(answer.text, answer.cut_off))
             verdict = await table.check(code, task.tests, bind=True)
 
         passed = verdict is not None and verdict.passed
         if passed:
-            ratio = table.count_tokens("decoder", task.reference) / tokens
+            ratio = table.count_tokens("decoder", task.reference) / max(1, tokens)
             reward = self.pass_reward * min(ratio, self.max_ratio or math.inf)
         else:
             reward = self.fail_reward - self.shaping_weight * await self.shortfall(task, message, verdict, table)
         return Outcome(
             rewards=dict.fromkeys(("encoder", *table.learners), reward),
             success=passed,
-            metrics={"message_tokens": tokens, "message_bytes": len(message.encode())},
+            metrics={"message_tokens": tokens, "message_bytes": len(message.encode())} | overlaps(message, task),
             shown={
-                "task": f"{task.description}\n{task.signature}",
+                "task": statement(task),
                 "message": message,
                 "python": code,
                 "verdict": verdict.summary if verdict else "empty message",
             },
+            program=bound(code, task.tests.entry),
         )
 
     async def shortfall(self, task: PythonTask, message: str, verdict: Verdict | None, table: Table) -> float:
@@ -105,7 +108,7 @@ class Compress(Game[PythonTask]):
         return 1 - math.exp(await table.likelihood("decoder", self.decoder_prompt(message), task.reference))
 
     def encoder_prompt(self, task: PythonTask) -> Prompt:
-        return Prompt(f"{task.description}\n{task.signature}", system=self.encoder_instruction)
+        return Prompt(statement(task), system=self.encoder_instruction)
 
     def decoder_prompt(self, message: str) -> Prompt:
         history = tuple((example, f"{FENCE}{code}\n```") for example, code in self.examples)
@@ -114,10 +117,25 @@ class Compress(Game[PythonTask]):
     def demonstrations(self, task: PythonTask, random: Random) -> list[tuple[Prompt, str]]:
         """The task itself, with gaps at random. That teaches a way to explore, not which words matter."""
         name, bracket, parameters = task.signature.partition("(")
-        words = [*task.description.split(), name, bracket + parameters]
-        messages = [" ".join(with_gaps(words, random)) for _ in range(COPIES)]
+        parts = [*task.description.split(), name, bracket + parameters]
+        messages = [" ".join(with_gaps(parts, random)) for _ in range(COPIES)]
         decoded = [(self.decoder_prompt(messages[0]), f"{task.reference}\n```")] if self.cotrain else []
         return [(self.encoder_prompt(task), message) for message in messages] + decoded
+
+
+def statement(task: PythonTask) -> str:
+    return f"{task.description}\n{task.signature}"
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.lower())
+
+
+def overlaps(message: str, task: PythonTask) -> dict[str, float]:
+    """The shares of the message's words that stand in what the encoder read, and in the reference."""
+    sources = {"from_task_share": set(words(statement(task))), "from_code_share": set(words(task.reference))}
+    said = words(message)
+    return {name: fmean(word in source for word in said) for name, source in sources.items() if said}
 
 
 def with_gaps(words: Iterable[str], random: Random) -> Iterator[str]:

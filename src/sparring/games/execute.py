@@ -55,6 +55,7 @@ class Execute(Game[PythonTask]):
             success=verdict.passed,
             metrics={"shown_test_rate": float(verdict.tests[0])},
             shown={"task": task.description, "python": answer.text if ladder else code, "verdict": verdict.summary},
+            program=code,
         )
 
     def prompt(self, task: PythonTask) -> Prompt:

@@ -109,6 +109,7 @@ class Golf(Game[GridTask]):
                 "verdict": ": ".join(filter(None, [verdict.status, verdict.error])),
             },
             solution=code if verdict.passed else None,
+            program=code,
         )
 
     def reward(self, verdict: GolfVerdict, right: int, tried: int, free: int) -> float:

@@ -30,6 +30,12 @@ def find_entry(code: str, entry: str) -> str:
     return (roots or candidates or [entry])[-1]
 
 
+def bound(code: str, entry: str) -> str:
+    """The program with its entry function also under the name that the tests call."""
+    name = find_entry(code, entry)
+    return code if name == entry else f"{code}\n{entry} = {name}"
+
+
 def _is_demo(name: str, function: _Function) -> bool:
     """`main` or `test...`, unless it takes parameters and returns something."""
     returns = any(isinstance(n, ast.Lambda) or (isinstance(n, ast.Return) and n.value) for n in ast.walk(function))

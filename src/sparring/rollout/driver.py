@@ -81,6 +81,15 @@ class Rollout:
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """Time spent by each seat and by the judge."""
 
+    def records(self) -> list[dict[str, Any]]:
+        """For `episodes.jsonl`."""
+        rows = []
+        for episode in self.episodes:
+            outcome = {name: value for name, value in vars(episode.outcome).items() if name != "program"}
+            lineup = {"lineup": episode.lineup} if episode.lineup else {}
+            rows.append({"task_id": episode.task.id, "attempt": episode.attempt, **lineup, **outcome})
+        return rows + [{"task_id": task, "attempt": n, "skipped": why} for (task, n), why in self.skipped.items()]
+
     def solutions(self, origin: str) -> list[Solution]:
         found = [(episode.task, text) for episode in self.episodes if (text := episode.outcome.solution)]
         return [Solution(digest(task), task.id, text.encode(), origin=origin) for task, text in found]
@@ -126,11 +135,11 @@ class Driver:
         ]
         return rollout
 
-    def examine(self, tasks: Sequence[Task], seed: str) -> Rollout:
-        """Plays each task once or, if the game has scripts, from each of the policy's seats against each script."""
+    def examine(self, tasks: Sequence[Task], seed: str, attempts: int = 1) -> Rollout:
+        """Plays as seated or, if the game has scripts, from each of the policy's seats against each script."""
         total = Rollout()
         for driver in list(self._lineups()) or [self]:
-            rollout = driver.play(tasks, 1, seed, learning=False)
+            rollout = driver.play(tasks, attempts, seed, learning=False)
             total.episodes += rollout.episodes
             total.skipped |= rollout.skipped
         return total

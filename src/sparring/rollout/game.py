@@ -36,6 +36,8 @@ class Outcome:
     """The episode for a reader, as labelled texts."""
     solution: str | None = None
     """A program that the episode has verified. It goes to the solution store, and the shortest is replayed."""
+    program: str | None = None
+    """The episode's answer, right or wrong, as `sparring judge` reads it. `eval --out` writes it."""
 
 
 class Game(ABC, Generic[TaskT]):

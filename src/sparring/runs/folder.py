@@ -25,9 +25,13 @@ class RunFolder:
     def config(self) -> Path:
         return self.path / "config.yaml"
 
+    @property
+    def unused(self) -> bool:
+        return not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir()))
+
     def require_unused(self) -> None:
         require(
-            not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())),
+            self.unused,
             f"{self.path} is already in use; choose another --out, or continue a run there with: "
             f"sparring resume {self.path}",
         )
@@ -66,8 +70,24 @@ class RunFolder:
             yield
 
     def append(self, log: str, rows: Iterable[Mapping[str, Any]]) -> None:
-        with (self.path / log).open("a") as file:
-            file.writelines(json.dumps(row) + "\n" for row in rows)
+        append_rows(self.path / log, rows)
+
+    def rows(self, log: str) -> Iterator[dict[str, Any]]:
+        """Without a last line that is still being written, or was cut off."""
+        if not (path := self.path / log).exists():
+            return
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    yield from [json.loads(line)] if line.endswith(b"\n") else []
+                except ValueError as error:
+                    raise UsageError(f"{path}, line {number}, is damaged: {error}") from None
+
+    def best(self) -> tuple[float, int] | None:
+        """The highest validation reward of a checkpoint after step 0, and its step. The latest wins a tie."""
+        saved = self.checkpoints().keys() - {0}
+        rows = [row for row in self.rows(METRICS) if row["kind"] == "eval" and row["step"] in saved and "reward" in row]
+        return max(((row["reward"], row["step"]) for row in rows), default=None)
 
     def checkpoints(self) -> dict[int, Path]:
         """By step, oldest first."""
@@ -106,6 +126,11 @@ class RunFolder:
         scratch = self.path / "checkpoints" / "unfinished"
         shutil.rmtree(scratch, ignore_errors=True)
         return scratch
+
+
+def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with path.open("a") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
 def read_state(checkpoint: Path) -> dict[str, Any]:

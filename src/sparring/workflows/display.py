@@ -13,7 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from sparring.rollout.driver import Episode
-from sparring.workflows.scores import Scores, means, measures, paired_changes
+from sparring.workflows.intervals import Estimate, is_rate
+from sparring.workflows.scores import Scores, levels, means, measures, paired_changes
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
@@ -34,7 +35,12 @@ def label(name: str) -> str:
 def number(name: str, value: float, sign: str = "") -> str:
     if isinstance(value, int):
         return f"{value:{sign},}"
-    return f"{value:{sign}.1%}" if name.endswith(("_rate", "_share")) else f"{value:{sign}.2f}"
+    return f"{value:{sign}.1%}" if is_rate(name) else f"{value:{sign}.2f}"
+
+
+def estimate(name: str, value: Estimate, sign: str = "") -> str:
+    interval = " to ".join(number(name, end, sign) for end in value.interval or ())
+    return f"{number(name, value.mean, sign)} ({interval})".removesuffix(" ()")
 
 
 def describe(values: Mapping[str, float]) -> str:
@@ -80,16 +86,27 @@ def show_comparison(title: str, stages: Mapping[str, Scores]) -> None:
     """The stages side by side, and the paired change from the first to the last."""
     first, last = (list(stages.values())[end] for end in (0, -1))
     changes = paired_changes(first, last) if len(stages) > 1 else {}
-    table = Table("", title=plain(f"{title}, {len(last)} tasks"), box=box.SIMPLE_HEAD, collapse_padding=True)
-    for heading in [*stages, *(["change", "95% interval"] if changes else [])]:
-        table.add_column(heading, justify="right")
-    columns = [means(scores.values()) for scores in stages.values()]
+    columns, rows = [means(scores.values()) for scores in stages.values()], []
     for name in columns[-1]:
         cells = [number(name, column[name]) if name in column else "" for column in columns]
-        if change := changes.get(name):
-            interval = " to ".join(number(name, end, "+") for end in change.interval or ())
-            cells += [number(name, change.mean, "+"), interval]
-        table.add_row(plain(label(name)), *cells)
+        rows.append([label(name), *cells, *([estimate(name, changes[name], "+")] if name in changes else [])])
+    show_grid(f"{title}, {len(last)} tasks", ["", *stages, *(["change (95% interval)"] if changes else [])], rows)
+
+
+def show_passes(stages: Mapping[str, Scores]) -> None:
+    for stage, scores in stages.items():
+        rates = {name.replace("success_rate", "pass@1"): value for name, value in levels(scores).items()}
+        say(
+            f"{stage}: " + ", ".join(f"{n} {estimate(n, value)}" for n, value in rates.items() if n.startswith("pass@"))
+        )
+
+
+def show_grid(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(title=plain(title), box=box.SIMPLE_HEAD, collapse_padding=True)
+    for place, heading in enumerate(headings):
+        table.add_column(plain(heading), justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
     console.print(table)
 
 

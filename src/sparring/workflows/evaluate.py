@@ -1,45 +1,92 @@
-"""`eval`: plays a split with a run's model as it was untrained, after its warm start, and at its last checkpoint."""
+"""`eval`: plays a split with a model at each stage of its training, and compares the stages task by task."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
+from sparring.games.compress import Compress
 from sparring.judge.python import Judge
 from sparring.model.hardware import memory_advice
+from sparring.rollout.driver import Rollout
 from sparring.rollout.game import Task
-from sparring.runs.folder import RunFolder
 from sparring.sandbox import Sandbox
-from sparring.workflows import display
-from sparring.workflows.scores import Scores, by_task, paired_changes, summarise
-from sparring.workflows.settings import Experiment
-from sparring.workflows.train import UNTRAINED, WARM_START
+from sparring.workflows import display, emergence
+from sparring.workflows.contenders import Contender
+from sparring.workflows.results import write_results
+from sparring.workflows.scores import Scores, by_task, levels, means, paired_changes, summarise
 from sparring.workflows.trainer import Trainer
 
 
-def evaluate(experiment: Experiment, folder: RunFolder, split: str, tasks: Sequence[Task]) -> list[dict[str, Any]]:
-    """One row per stage, with its paired change from each earlier stage."""
-    checkpoints = folder.checkpoints()
-    stages = {UNTRAINED: None, WARM_START: checkpoints.get(0)}
-    if not (experiment.settings.warm_start.steps and stages[WARM_START]):
-        del stages[WARM_START]
-    if last := max(checkpoints, default=0):
-        stages[f"step {last}"] = checkpoints[last]
+@dataclass(frozen=True)
+class Evaluation:
+    split: str
+    tasks: Sequence[Task]
+    tasks_sha256: str
+    samples: int
+    """Attempts at each task. With one, the policy is greedy."""
+    controls: bool
+    out: Path | None
 
-    rows = []
-    scores: dict[str, Scores] = {}
-    with Sandbox(experiment.settings.sandbox) as sandbox, memory_advice():
-        trainer = Trainer(experiment, (), Judge(sandbox))
-        for stage, checkpoint in stages.items():
-            display.say(f"Playing {len(tasks)} {split} tasks: {stage}")
-            if checkpoint:
-                trainer.load(checkpoint, learning=False)
-            rollout = trainer.evaluate(tasks)
-            current = by_task(rollout)
-            changes = {
-                earlier: {name: asdict(change) for name, change in paired_changes(before, current).items()}
-                for earlier, before in scores.items()
-            }
-            rows.append({"kind": "eval", "split": split, "stage": stage, **summarise(rollout), "change_from": changes})
-            scores[stage] = current
-    display.show_comparison(split.capitalize(), scores)
-    return rows
+    def run(self, contenders: Sequence[Contender]) -> list[dict[str, Any]]:
+        """One row per stage, with its paired change from each earlier one. The last contender is the subject."""
+        rows: list[dict[str, Any]] = []
+        rollouts: dict[str, Rollout] = {}
+        scores: dict[str, Scores] = {}
+        subject, controls = contenders[-1], {}
+        for contender in contenders:
+            protocol = self._protocol(contender)
+            display.say("Protocol: " + "; ".join(f"{display.label(name)} {value}" for name, value in protocol.items()))
+            with Sandbox(contender.experiment.settings.sandbox) as sandbox, memory_advice():
+                trainer = Trainer(contender.experiment, (), Judge(sandbox))
+                for stage, checkpoint in contender.stages.items():
+                    display.say(f"Playing {len(self.tasks)} {self.split} tasks: {stage}")
+                    if checkpoint:
+                        trainer.load(checkpoint, learning=False)
+                    rollout = rollouts[stage] = trainer.evaluate(self.tasks, self.samples)
+                    rows.append(self._row(stage, rollout, scores) | {"protocol": protocol})
+                    scores[stage] = by_task(rollout)
+                if contender is subject and self.controls and isinstance(trainer.game, Compress):
+                    controls = emergence.play_controls(trainer, rollout)
+                del trainer  # before the next one's models load
+
+        display.show_comparison(self.split.capitalize(), scores)
+        display.show_passes(scores)
+        if controls:
+            rows[-1] |= emergence.findings(controls, scores, subject.folder)
+        if self.out:
+            write_results(self.out, subject.experiment.game, rows, rollouts, scores | controls)
+        return rows
+
+    def _row(self, stage: str, rollout: Rollout, earlier: Mapping[str, Scores]) -> dict[str, Any]:
+        scores = by_task(rollout)
+        changes = {
+            other: {name: asdict(change) for name, change in paired_changes(before, scores).items()}
+            for other, before in earlier.items()
+        }
+        intervals = {name: estimate.interval for name, estimate in levels(scores).items()}
+        values = summarise(rollout) | means(scores.values())  # each task counts once
+        return {
+            "kind": "eval",
+            "split": self.split,
+            "stage": stage,
+            **values,
+            "intervals": intervals,
+            "change_from": changes,
+        }
+
+    def _protocol(self, contender: Contender) -> dict[str, Any]:
+        settings, seats = contender.experiment.settings, {}
+        for name, seat in contender.experiment.seats.items():
+            greedy = not seat.temperature or (seat.player == "policy" and self.samples == 1)
+            sampling = "greedy" if greedy else f"at temperature {seat.temperature:g}"
+            seats[f"{name}_seat"] = f"{seat.model or seat.player}, {sampling}, up to {seat.max_tokens} tokens"
+        return {
+            "model": settings.model,
+            "checkpoint": contender.choice,
+            "tasks": f"{len(self.tasks)} {self.split} tasks, of a set with SHA-256 {self.tasks_sha256:.12}",
+            "samples": self.samples,
+            **seats,
+            "seed": settings.seed,
+            "cpu_seconds": settings.sandbox.cpu_seconds,
+        }

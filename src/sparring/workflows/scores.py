@@ -1,11 +1,11 @@
 """Turns episodes into numbers: means for the log, and paired differences between two evaluations."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean
 
 from sparring.errors import require
 from sparring.rollout.driver import Episode, Rollout
+from sparring.workflows.intervals import Estimate, change, level, pass_at
 
 Scores = Mapping[str, Mapping[str, float]]  # by task id, then by measure
 
@@ -36,7 +36,14 @@ def by_task(rollout: Rollout) -> Scores:
     tasks: dict[str, list[Episode]] = {}
     for episode in rollout.episodes:
         tasks.setdefault(episode.task.id, []).append(episode)
-    return {task: pooled(episodes) for task, episodes in tasks.items()}
+    return {task: pooled(episodes) | passes(episodes) for task, episodes in tasks.items()}
+
+
+def passes(episodes: Sequence[Episode]) -> dict[str, float]:
+    """pass@k of several attempts at one task, for round numbers and for all of them. pass@1 is the success rate."""
+    results = [e.outcome.success for e in episodes if e.outcome.success is not None and not e.lineup]
+    sizes = sorted({*(k for k in (2, 5, 10, 20, 50, 100) if k < len(results)), len(results)} - {0, 1})
+    return {f"pass@{k}": pass_at(k, len(results), sum(results)) for k in sizes}
 
 
 def success_by_task(rollout: Rollout) -> dict[str, float]:
@@ -60,21 +67,13 @@ def summarise(rollout: Rollout) -> dict[str, float]:
     return pooled(rollout.episodes) | cut_off | counts
 
 
-@dataclass(frozen=True)
-class Change:
-    mean: float
-    interval: tuple[float, float] | None
-    """Student's 95% interval over tasks. None for a single task."""
+def levels(scores: Scores) -> dict[str, Estimate]:
+    return {name: level(name, [row[name] for row in scores.values() if name in row]) for name in means(scores.values())}
 
 
-def paired_changes(before: Scores, after: Scores) -> dict[str, Change]:
-    from scipy.special import stdtrit  # slow to import, and the display imports this module
-
+def paired_changes(before: Scores, after: Scores) -> dict[str, Estimate]:
     changes = {}
     for name in means(after.values()):
-        pairs = ((before.get(task, {}), scores) for task, scores in after.items())
-        if differences := [new[name] - old[name] for old, new in pairs if name in old and name in new]:
-            mean, count = fmean(differences), len(differences)
-            margin = float(stdtrit(count - 1, 0.975)) * stdev(differences) / count**0.5 if count > 1 else None
-            changes[name] = Change(mean, None if margin is None else (mean - margin, mean + margin))
+        if tasks := [task for task in after if name in after[task] and name in before.get(task, {})]:
+            changes[name] = change(name, *([scores[task][name] for task in tasks] for scores in (before, after)))
     return changes

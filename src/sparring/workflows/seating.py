@@ -130,11 +130,11 @@ def _sampling(seat: Seat) -> Sampling:
     return Sampling(seat.max_tokens, seat.temperature, seat.top_k, seat.top_p)
 
 
-def for_evaluation(players: Mapping[str, Player]) -> dict[str, Player]:
+def for_evaluation(players: Mapping[str, Player], greedy: bool = True) -> dict[str, Player]:
     """The policy turns greedy and memories start empty, so evaluation and training leave no trace in each other."""
 
     def adapted(player: Player) -> Player:
-        if isinstance(player, ModelPlayer) and player.learns:
+        if isinstance(player, ModelPlayer) and player.learns and greedy:
             return Steady(replace(player, sampling=replace(player.sampling, temperature=0)), player)
         return Remembering(player.player) if isinstance(player, Remembering) else player
 

@@ -90,7 +90,7 @@ class CheckpointSettings:
     every: int = 25
     """Steps between checkpoints."""
     keep: int = 3
-    """How many of the latest stay, beside that of step 0."""
+    """How many of the latest stay, beside that of step 0 and the best by validation reward."""
 
     def __post_init__(self) -> None:
         require(self.every > 0 and self.keep > 0, "every and keep must be positive")

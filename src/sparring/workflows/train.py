@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from math import inf
 from time import perf_counter
 from typing import Any
 
@@ -19,11 +19,10 @@ from sparring.runs.store import Store
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
+from sparring.workflows.contenders import UNTRAINED, WARM_START
 from sparring.workflows.scores import Scores, by_task, means, pooled, success_by_task, summarise
 from sparring.workflows.settings import Experiment
 from sparring.workflows.trainer import Trainer
-
-UNTRAINED, WARM_START = "untrained", "warm start"
 
 
 def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new: bool) -> None:
@@ -58,6 +57,8 @@ class Loop:
     validation: Sequence[Task]
     baselines: dict[str, Scores] = field(default_factory=dict)
     """Validation scores from before the first step, for the closing table."""
+    best: tuple[float, int] = (-inf, 0)
+    """The highest validation reward after step 0, and its step."""
 
     def run(self) -> None:
         settings, curriculum = self.trainer.settings, self.trainer.curriculum
@@ -77,7 +78,7 @@ class Loop:
                 if due(step, settings.eval.every) or step == settings.steps:
                     final = {f"step {step}": self._validate(step, f"step {step}")}
                 stopping = interrupted.is_set() and step < settings.steps
-                if due(step, settings.checkpoint.every) or step == settings.steps or stopping:
+                if due(step, settings.checkpoint.every) or step in (settings.steps, self.best[1]) or stopping:
                     self._save(step)
                 if stopping:
                     display.say(f"Saved step {step}. Continue with: sparring resume {self.folder.path}")
@@ -102,6 +103,7 @@ class Loop:
                 "learn.beta cannot be turned on in a run that began without it, as it kept no reference",
             )
         self.folder.rewind(checkpoint)
+        self.best = self.folder.best() or self.best
         if not checkpoint:
             self._begin()
         return step
@@ -123,7 +125,10 @@ class Loop:
         rollout = self.trainer.evaluate(self.validation)
         self.store.add(rollout.solutions("validation"))
         where = {"kind": "eval", "step": step, "stage": stage}
-        self.folder.append(METRICS, [where | summarise(rollout) | {"seconds": perf_counter() - started}])
+        summary = summarise(rollout)
+        self.folder.append(METRICS, [where | summary | {"seconds": perf_counter() - started}])
+        if step and "reward" in summary:
+            self.best = max(self.best, (summary["reward"], step))
         self._record(where, rollout)
         scores = by_task(rollout)
         display.say(f"Validation, {stage}: {display.describe(means(scores.values()))}")
@@ -136,17 +141,7 @@ class Loop:
             display.show_episode(step, episode)
 
     def _record(self, where: Mapping[str, Any], rollout: Rollout) -> None:
-        rows = [
-            {
-                "task_id": e.task.id,
-                "attempt": e.attempt,
-                **({"lineup": e.lineup} if e.lineup else {}),
-                **vars(e.outcome),
-            }
-            for e in rollout.episodes
-        ]
-        rows += [{"task_id": task, "attempt": n, "skipped": why} for (task, n), why in rollout.skipped.items()]
-        self.folder.append(EPISODES, [{**where, **row} for row in rows])
+        self.folder.append(EPISODES, [{**where, **row} for row in rollout.records()])
         if rollout.skipped:
             (task, _), why = next(iter(rollout.skipped.items()))
             display.say(f"Skipped {len(rollout.skipped)} episodes. In task {task}, {why}.")
@@ -154,9 +149,10 @@ class Loop:
     def _save(self, step: int) -> None:
         state = {"trainer": self.trainer.state(), "baselines": self.baselines}
         self.folder.commit(step, state, self.trainer.save)
-        later: list[Path] = [path for saved, path in self.folder.checkpoints().items() if saved]
-        for checkpoint in later[: -self.trainer.settings.checkpoint.keep]:
-            self.folder.discard(checkpoint)
+        later = [(saved, path) for saved, path in self.folder.checkpoints().items() if saved]
+        for saved, checkpoint in later[: -self.trainer.settings.checkpoint.keep]:
+            if saved != self.best[1]:
+                self.folder.discard(checkpoint)
 
 
 def due(step: int, every: int) -> bool:

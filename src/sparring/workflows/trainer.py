@@ -16,7 +16,7 @@ from sparring.model.policy import Policy
 from sparring.model.snapshot import Snapshot
 from sparring.rollout.driver import Driver, Episode, Rollout
 from sparring.rollout.game import Task
-from sparring.rollout.players import Completion, Prompt, Remembering
+from sparring.rollout.players import Completion, Prompt, Remembering, Script, ScriptPlayer
 from sparring.tasks.curriculum import Curriculum, Progress
 from sparring.tasks.draw import Draw
 from sparring.workflows.credit import Credit, Groups, contested, group
@@ -41,7 +41,9 @@ class Trainer:
         self._max_tokens = max(seat.max_tokens for seat in experiment.seats.values() if seat.player == "policy")
         wanted = any(seat.player == "snapshot" for seat in experiment.seats.values())
         self.snapshot = Snapshot(self.policy) if wanted else None
-        players = seat_players(experiment.seats, self.policy, settings.model, self.game.scripts, self.snapshot)
+        self.players = players = seat_players(
+            experiment.seats, self.policy, settings.model, self.game.scripts, self.snapshot
+        )
         self._driver = Driver(self.game, players, judge, experiment.learners)
         self._memories = {seat: player for seat, player in players.items() if isinstance(player, Remembering)}
 
@@ -126,9 +128,15 @@ class Trainer:
         rows = [Row(chat.prompt(p.messages, p.opening), (*chat.encode(text), chat.end_of_turn)) for p, text in lessons]
         return [row for row in rows if len(row.prompt) + len(row.completion) <= chat.context]
 
-    def evaluate(self, tasks: Sequence[Task]) -> Rollout:
-        driver = replace(self._driver, players=for_evaluation(self._driver.players))
-        return driver.examine(tasks, f"{self.settings.seed}/eval")
+    def evaluate(
+        self, tasks: Sequence[Task], samples: int = 1, stand_ins: Mapping[str, Script] | None = None
+    ) -> Rollout:
+        """With one sample, the policy is greedy. `stand_ins` take the seats that they name."""
+        scripted = {seat: ScriptPlayer(script) for seat, script in (stand_ins or {}).items()}
+        players = for_evaluation(self.players, greedy=samples == 1) | scripted
+        learners = tuple(seat for seat in self._driver.learners if seat not in scripted)
+        driver = replace(self._driver, players=players, learners=learners)
+        return driver.examine(tasks, f"{self.settings.seed}/eval", samples)
 
     def save(self, folder: Path) -> None:
         self.learner.save(folder)

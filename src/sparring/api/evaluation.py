@@ -1,0 +1,95 @@
+"""Evaluating a model or a run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sparring.api.training import configure, load_tasks, reopen
+from sparring.config import Configuration
+from sparring.errors import UsageError, require
+from sparring.games import BUILT_IN
+from sparring.paths import StrPath, home_expanded
+from sparring.rollout.game import Task
+from sparring.runs.folder import RunFolder
+from sparring.tasks.splits import SPELLINGS, Splits
+from sparring.workflows.contenders import Contender, unseen
+from sparring.workflows.display import say
+from sparring.workflows.settings import Experiment
+
+
+def evaluate(
+    run: StrPath,
+    *,
+    split: str = "validation",
+    tasks: StrPath | None = None,
+    limit: int | None = None,
+    samples: int = 1,
+    checkpoint: str | int = "best",
+    against: StrPath | None = None,
+    controls: bool = True,
+    out: StrPath | None = None,
+    preset: str | None = None,
+    config: StrPath | None = None,
+    flags: Sequence[str] = (),
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """Returns a row for each stage: the run `against`, if any, the untrained model, the warm start and the checkpoint.
+
+    `run` is a run folder, or a game's name for an untrained model. Settings are as for `train`.
+    """
+    require(limit is None or limit > 0, "limit must be positive")
+    require(samples > 0, "samples must be positive")
+    target = home_expanded(out) if out else None
+    require(not target or RunFolder(target).unused, f"{target} is already in use; choose another --out")
+    settings |= {} if tasks is None else {"tasks": tasks}
+    folder = RunFolder(home_expanded(run))
+    if isinstance(run, str) and (run in BUILT_IN or ":" in run) and not (folder.path / "run.json").exists():
+        contenders = [Contender(configure(Configuration(run), preset, config, settings, flags))]
+    else:
+        contenders = [Contender.of_run(_reopened(folder, preset, config, settings, flags), folder, str(checkpoint))]
+    experiment = contenders[0].experiment
+    if against:
+        other = RunFolder(home_expanded(against))
+        rival = _reopened(other, None, None, settings, flags)
+        require(rival.name == experiment.name, f"{against} is a run of {rival.name}, and not of {experiment.name}")
+        contenders.insert(0, Contender.of_run(rival, other, "last" if checkpoint == "last" else "best").as_rival())
+
+    splits = load_tasks(experiment)
+    chosen: Sequence[Task] = splits.select(split)
+    trained = [task for each in contenders if each.folder for task in _train_tasks(each.folder, experiment, splits)]
+    chosen = chosen if SPELLINGS[split] == "train" else unseen(chosen, trained)
+    if target:
+        try:
+            target.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot make {target}: {error.strerror}") from None
+    from sparring.workflows.evaluate import Evaluation
+
+    return Evaluation(split, chosen[:limit], splits.sha256, samples, controls, target).run(contenders)
+
+
+def _reopened(
+    folder: RunFolder, preset: str | None, config: StrPath | None, settings: Mapping[str, Any], flags: Sequence[str]
+) -> Experiment:
+    """With changed settings, but always the model that the run trained."""
+    configuration = reopen(folder)
+    own = configuration.experiment().settings
+    changed = configure(configuration, preset, config, settings, flags, environment=False)
+    return replace(changed, settings=replace(changed.settings, model=own.model, policy=own.policy))
+
+
+def _train_tasks(folder: RunFolder, asked: Experiment, splits: Splits[Any]) -> Sequence[Task]:
+    """What a run trained on. `splits` are those of the experiment that is being evaluated."""
+    began = folder.identity()["tasks_sha256"]
+    if splits.sha256 == began:
+        return ()  # its own splits, which share no task
+    own = reopen(folder).experiment()
+    require(
+        (own.settings.tasks, own.settings.seed, own.game) != (asked.settings.tasks, asked.settings.seed, asked.game),
+        f"the tasks in {own.settings.tasks} are not those that {folder.path} began with; restore them, or start anew",
+    )
+    try:
+        return own.game.load_tasks(own.settings.tasks, own.settings.seed).train
+    except UsageError as error:
+        say(f"Cannot check whether {folder.path} trained on these tasks: {error}")
+        return ()
