@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sparring.api import evaluate, judge_golf, judge_python, resume, shrink, solve, train
+    from sparring.api import evaluate, judge_golf, judge_python, report, resume, shrink, solve, sweep, train
     from sparring.errors import UsageError
     from sparring.judge.python import Status, Verdict
     from sparring.judge.reward import PythonJudge
@@ -30,9 +30,11 @@ __all__ = [
     "evaluate",
     "judge_golf",
     "judge_python",
+    "report",
     "resume",
     "shrink",
     "solve",
+    "sweep",
     "train",
 ]
 _HOMES = "errors sandbox judge.python judge.reward tasks.splits rollout.players rollout.table rollout.game api".split()  # noqa: SIM905

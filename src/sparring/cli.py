@@ -11,7 +11,7 @@ from typing import Any
 
 from sparring import api
 from sparring.config import Configuration, sandbox_settings
-from sparring.errors import UsageError
+from sparring.errors import UsageError, listing
 from sparring.games import BUILT_IN
 from sparring.judge.golf import CONTEST
 from sparring.sandbox import SandboxError, SandboxSettings
@@ -77,6 +77,17 @@ def build_parser() -> ArgumentParser:
     layer_flags(sub)
     json_flag(sub)
 
+    sub = command(commands, "report", report, "write an HTML page on one run, or comparing several")
+    sub.add_argument("runs", nargs="+", metavar="RUN", help="run folders")
+    sub.add_argument("--out", metavar="FILE.html", help="default: RUN/report.html, or report.html for several runs")
+
+    epilog = "It takes the settings of `sparring train`, for every run."
+    sub = command(commands, "sweep", sweep, "run a study, or continue one", epilog=epilog)
+    sub.add_argument("study", metavar="FILE.yaml", help="a game with a grid or variants, and seeds")
+    sub.add_argument("--out", metavar="DIR", help="the study's folder (default: runs/FILE)")
+    sub.add_argument("--jobs", type=int, metavar="N", help="runs at once (default: one for each GPU, or 8 cores)")
+    json_flag(sub)
+
     judges = commands.add_parser("judge", help="judge solutions in the sandbox").add_subparsers(required=True)
     sub = command(judges, "python", judge_python, "test Python solutions against asserts", epilog=SANDBOX_HELP)
     sub.add_argument("samples", metavar="SAMPLES.jsonl", help="a task_id and a solution on each line")
@@ -135,6 +146,19 @@ def evaluate(options: Namespace) -> None:
     names = "split limit samples checkpoint against out preset config flags"
     rows = api.evaluate(options.run, controls=options.controls == "true", **chosen(options, names))
     emit(options, rows, show=lambda rows: None)
+
+
+def report(options: Namespace) -> None:
+    say(f"Wrote {api.report(*options.runs, out=options.out)}")
+
+
+def sweep(options: Namespace) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it is passed on to the runs
+    rows = api.sweep(options.study, **chosen(options, "out jobs flags"))
+    emit(options, rows, show=lambda rows: None)
+    if failed := [run for row in rows for run in row["failed"]]:
+        say(f"Runs that failed, and that the same command tries again: {listing(failed)}")
+        sys.exit(1)
 
 
 def judge_python(options: Namespace) -> None:

@@ -1,15 +1,16 @@
 """Assembles an experiment. Later wins: defaults, preset, YAML file, SPARRING_* environment variables, flags."""
 
+import copy
 import math
 import os
 from argparse import SUPPRESS
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, fields, is_dataclass, replace
 from importlib import resources
 from pathlib import Path
 from types import NoneType
-from typing import Any, get_args, get_type_hints
+from typing import Any, Self, get_args, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
@@ -40,9 +41,16 @@ class Layers:
     def help(self) -> str:
         return self._parser.format_help()
 
+    def copy(self) -> Self:
+        """To go on from these layers in several ways."""
+        twin = copy.copy(self)
+        twin._values = self._values.clone()
+        return twin
+
     def section(self, name: str) -> Any:
-        with reported(name):
-            return self._sections[name](**(self._values[name].as_dict() if name in self._values else {}))
+        values = self._values.get(name) if name else self._values
+        with reported(name) if name else nullcontext():
+            return self._sections[name](**(values.as_dict() if values else {}))
 
     def add_file(self, path: Path) -> None:
         with reported(str(path)), path.open("rb") as file:
@@ -106,6 +114,12 @@ class Configuration(Layers):
         names = sorted(file.name.removesuffix(".yaml") for file in folder.iterdir()) if folder.is_dir() else []
         require(preset in names, f"{self._name} has no preset {preset!r}; it has: {', '.join(names) or 'none'}")
         self.add(yaml.safe_load((folder / f"{preset}.yaml").read_bytes()), f"preset {preset}")
+
+    def add_arguments(self, settings: Mapping[str, Any], flags: Sequence[str]) -> None:
+        """Keyword arguments of the Python API, where the game's section is `rules`, and then flags."""
+        named = {"game" if key == "rules" else key: value for key, value in settings.items()}
+        self.add({k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in named.items()}, "arguments")
+        self.add_flags(flags)
 
     def experiment(self) -> Experiment:
         sections = {name: self.section(name) for name in self._sections if name}

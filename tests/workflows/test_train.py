@@ -31,7 +31,9 @@ def read(run, log="metrics.jsonl", kind=None):
 
 def assert_same_run(run, other, files=2):
     def untimed(rows):
-        return [{name: value for name, value in row.items() if not name.endswith("seconds")} for row in rows]
+        return [
+            {name: value for name, value in row.items() if not name.endswith(("seconds", "memory_gib"))} for row in rows
+        ]
 
     assert untimed(read(run)) == untimed(read(other))
     assert read(run, "episodes.jsonl") == read(other, "episodes.jsonl")
@@ -178,3 +180,16 @@ def test_a_wrong_model_leaves_no_run_folder(tmp_path):
     with pytest.raises(UsageError, match="cannot load the model"):
         train(str(tmp_path), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_warning_reaches_the_terminal_the_log_the_tracker_and_the_report_once_across_a_resume(
+    model, tmp_path, capsys
+):
+    pytest.importorskip("tensorboard")
+    flags = ["--seats.writer.temperature=1e-6", "--track.tensorboard=true", "--track.offline=true"]
+    run = sparring.resume(sparring.resume(train(model, tmp_path, "--steps=3", *flags), steps=6), steps=12)
+    assert [row["step"] for row in read(run, kind="warning") if "tied" in row["text"]] == [5]
+    assert capsys.readouterr().err.count("Warning: Rewards tied") == 1
+    assert any(b"Rewards tied" in file.read_bytes() for file in (run / "trackers/tensorboard").glob("events*"))
+    assert "Rewards tied" in (run / "report.html").read_text()
+    assert sparring.report(run, out=tmp_path / "other.html").read_text() == (run / "report.html").read_text()

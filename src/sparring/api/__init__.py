@@ -3,6 +3,18 @@
 from sparring.api.evaluation import evaluate
 from sparring.api.judging import judge_golf, judge_python, shrink
 from sparring.api.solving import solve
+from sparring.api.studies import report, sweep
 from sparring.api.training import prepare_torch, resume, train
 
-__all__ = ["evaluate", "judge_golf", "judge_python", "prepare_torch", "resume", "shrink", "solve", "train"]
+__all__ = [
+    "evaluate",
+    "judge_golf",
+    "judge_python",
+    "prepare_torch",
+    "report",
+    "resume",
+    "shrink",
+    "solve",
+    "sweep",
+    "train",
+]

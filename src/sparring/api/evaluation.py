@@ -84,12 +84,13 @@ def _train_tasks(folder: RunFolder, asked: Experiment, splits: Splits[Any]) -> S
     if splits.sha256 == began:
         return ()  # its own splits, which share no task
     own = reopen(folder).experiment()
+    sources = [(each.settings.tasks, each.settings.seed, each.settings.data, each.game) for each in (own, asked)]
     require(
-        (own.settings.tasks, own.settings.seed, own.game) != (asked.settings.tasks, asked.settings.seed, asked.game),
+        sources[0] != sources[1],
         f"the tasks in {own.settings.tasks} are not those that {folder.path} began with; restore them, or start anew",
     )
     try:
-        return own.game.load_tasks(own.settings.tasks, own.settings.seed).train
+        return own.splits().train
     except UsageError as error:
         say(f"Cannot check whether {folder.path} trained on these tasks: {error}")
         return ()

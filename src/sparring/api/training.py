@@ -32,6 +32,7 @@ def train(
     name = f"{type(experiment.game).__name__.lower()}-{datetime.now():%Y%m%d-%H%M%S}"
     folder = RunFolder(home_expanded(out or Path("runs", name)))
     folder.require_unused()
+    experiment.settings.track.require_installed()
     splits = load_tasks(experiment)
     from sparring.workflows.train import train
 
@@ -47,6 +48,7 @@ def resume(run: StrPath, *, steps: int | None = None) -> Path:
     if reached >= experiment.settings.steps:
         say(f"{run} has finished its {reached} steps. To train on, give a larger --steps.")
         return folder.path
+    experiment.settings.track.require_installed()
     with folder.locked():  # say so now if it is busy, not after the models have loaded
         pass
     from sparring.workflows.train import train
@@ -69,9 +71,7 @@ def configure(
         configuration.add_file(home_expanded(config))
     if environment:
         configuration.add_environment()
-    named = {"game" if key == "rules" else key: value for key, value in settings.items()}
-    configuration.add({k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in named.items()}, "arguments")
-    configuration.add_flags(flags)
+    configuration.add_arguments(settings, flags)
     return configuration.experiment()
 
 
@@ -96,7 +96,7 @@ def open_run(run: StrPath, changes: dict[str, Any]) -> tuple[RunFolder, Experime
 
 def load_tasks(experiment: Experiment) -> Splits[Any]:
     prepare_torch()  # tasks can come from the Hub too
-    splits = experiment.game.load_tasks(experiment.settings.tasks, experiment.settings.seed)
+    splits = experiment.splits()
     for note in splits.notes:
         say(note)
     return splits

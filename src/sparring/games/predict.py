@@ -18,8 +18,10 @@ from sparring.tasks.prediction import Quiz, Topic, load_prediction_tasks
 from sparring.tasks.splits import Splits
 
 CLOSE = "```"
+REQUEST = "Use {}. It is about {}."
 QUESTION, OPENING = "What does this print?\n```python\n{}\n```", "It prints:\n```\n"
-EXAMPLE = (QUESTION.format("n = 2\nprint('ab' * n, n + 1)"), f"{OPENING}abab 3\n{CLOSE}")
+EXAMPLE, EXAMPLE_OUTPUT = "bell = 'ding'\nprint(bell * 2, len(bell))", "dingding 4"
+"""Both seats see it. It shows a base model the form of an answer, and a small model its size."""
 MODULES = """__future__ abc bisect cmath collections copy dataclasses decimal enum fractions functools heapq itertools
 json math operator re string textwrap typing"""
 
@@ -68,8 +70,7 @@ class Predict(Game[Topic | Quiz]):
     async def play(self, task: Topic | Quiz, table: Table) -> Outcome:
         if isinstance(task, Quiz):
             return await self.examine(task, table)
-        request = Prompt(f"Use {task.feature}. It is about {task.subject}.", self.instruction, (), FENCE, (CLOSE,))
-        code, printed = await self.try_out((await table.ask("writer", request)).text, table)
+        code, printed = await self.try_out((await table.ask("writer", self.request(task))).text, table)
         metrics = {"valid_share": float(not printed.fault), "repeated_share": float(table.repeats(code))}
         if printed.fault:
             return Outcome({"writer": -1.0}, False, metrics, {"python": code, "invalid": printed.fault})
@@ -88,12 +89,16 @@ class Predict(Game[Topic | Quiz]):
             shown={"python": code, "output": printed.text, "prediction": guess(answers[0])},
         )
 
+    def request(self, topic: Topic) -> Prompt:
+        example = (REQUEST.format("a variable", "bells"), f"{FENCE}{EXAMPLE}\n{CLOSE}")
+        return Prompt(REQUEST.format(topic.feature, topic.subject), self.instruction, (example,), FENCE, (CLOSE,))
+
     async def try_out(self, written: str, table: Table) -> tuple[str, Printout]:
         """The code without comments, through which the seats could signal or mislead, and what it prints."""
         try:
             code = ast.unparse(parse(written))
         except (SyntaxError, ValueError, RecursionError) as error:
-            return written, Printout(fault=f"it does not parse: {error}")
+            return written, Printout(fault=f"it does not parse: {error}".replace("<unknown>, ", ""))
         printed = await table.run(printout, Script(code, self.modules, self.interpreters))
         return code, printed if printed.fault else Printout(printed.text, self.unfair(printed.text))
 
@@ -111,7 +116,8 @@ class Predict(Game[Topic | Quiz]):
 
 
 def question(code: str) -> Prompt:
-    return Prompt(QUESTION.format(code), "You are a Python interpreter.", (EXAMPLE,), OPENING, (CLOSE,))
+    example = (QUESTION.format(EXAMPLE), f"{OPENING}{EXAMPLE_OUTPUT}\n{CLOSE}")
+    return Prompt(QUESTION.format(code), "You are a Python interpreter.", (example,), OPENING, (CLOSE,))
 
 
 def guess(answer: Completion) -> str:

@@ -90,5 +90,5 @@ class Alarms:
             yield (
                 f"Validation reward fell from {best['reward']:.3g} ({best['stage']}) to {row['reward']:.3g}, more than "
                 f"chance explains in {row['episodes']} episodes. Try a lower learn.learning_rate, a higher learn.beta "
-                "or more train tasks, and copy any earlier checkpoint that you want to keep."
+                "or more train tasks. The best checkpoint is kept."
             )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring.errors import UsageError, require
+from sparring.runs.logs import append_rows, rows_in
 
 FORMAT = 1
 METRICS = "metrics.jsonl"
@@ -73,15 +74,7 @@ class RunFolder:
         append_rows(self.path / log, rows)
 
     def rows(self, log: str) -> Iterator[dict[str, Any]]:
-        """Without a last line that is still being written, or was cut off."""
-        if not (path := self.path / log).exists():
-            return
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    yield from [json.loads(line)] if line.endswith(b"\n") else []
-                except ValueError as error:
-                    raise UsageError(f"{path}, line {number}, is damaged: {error}") from None
+        return (row for row, _ in rows_in(self.path / log))
 
     def best(self) -> tuple[float, int] | None:
         """The highest validation reward of a checkpoint after step 0, and its step. The latest wins a tie."""
@@ -126,11 +119,6 @@ class RunFolder:
         scratch = self.path / "checkpoints" / "unfinished"
         shutil.rmtree(scratch, ignore_errors=True)
         return scratch
-
-
-def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    with path.open("a") as file:
-        file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
 def read_state(checkpoint: Path) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from typing import Any
 from sparring.games.golf import Golf
 from sparring.rollout.driver import Rollout
 from sparring.rollout.game import Game
-from sparring.runs.folder import EPISODES, append_rows
+from sparring.runs.folder import EPISODES
+from sparring.runs.logs import append_rows
 from sparring.tasks.submission import write_submission
 from sparring.workflows import display
 from sparring.workflows.scores import Scores, measures

@@ -13,8 +13,11 @@ from sparring.model.settings import HardwareSettings, PolicySettings
 from sparring.rollout.game import Game, Task, digest
 from sparring.rollout.players import MODEL_PLAYERS, Seat
 from sparring.runs.store import FILE, Store
+from sparring.runs.trackers import TrackerSettings
 from sparring.sandbox import SandboxSettings
 from sparring.tasks.curriculum import CurriculumSettings
+from sparring.tasks.selection import DataSettings, selected
+from sparring.tasks.splits import Splits
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,7 @@ class Settings:
     """The solution store, for a game that keeps solutions. By default solutions.sqlite in the run folder."""
     algorithm: Literal["grpo", "ppo", "spiral"] = "grpo"
     """What a reward is measured against: other attempts at the task, a learned critic, or the seat's moving mean."""
+    data: DataSettings = field(default_factory=DataSettings)
     policy: PolicySettings = field(default_factory=PolicySettings)
     rollout: RolloutSettings = field(default_factory=RolloutSettings)
     curriculum: CurriculumSettings = field(default_factory=CurriculumSettings)
@@ -121,6 +125,7 @@ class Settings:
     warm_start: WarmStartSettings = field(default_factory=WarmStartSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)
     show: ShowSettings = field(default_factory=ShowSettings)
+    track: TrackerSettings = field(default_factory=TrackerSettings)
     checkpoint: CheckpointSettings = field(default_factory=CheckpointSettings)
     sandbox: SandboxSettings = field(default_factory=SandboxSettings)
     hardware: HardwareSettings = field(default_factory=HardwareSettings)
@@ -155,6 +160,10 @@ class Experiment:
     @property
     def learners(self) -> tuple[str, ...]:
         return tuple(name for name, seat in self.seats.items() if seat.player == "policy")
+
+    def splits(self) -> Splits[Any]:
+        settings = self.settings
+        return selected(self.game.load_tasks(settings.tasks, settings.seed), settings.data, settings.seed)
 
     def store(self, folder: Path) -> Store:
         """The store that the settings name, or else the one in `folder`."""

@@ -6,20 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from sparring.errors import require
 from sparring.judge.python import Judge
 from sparring.model.hardware import memory_advice
+from sparring.model.memory import peak_memory_gib
 from sparring.rollout.driver import Rollout
 from sparring.rollout.game import Task
-from sparring.runs.folder import EPISODES, METRICS, RunFolder, read_state
+from sparring.runs.folder import RunFolder, read_state
 from sparring.runs.store import Store
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
 from sparring.workflows.contenders import UNTRAINED, WARM_START
+from sparring.workflows.journal import Journal, open_journal
 from sparring.workflows.scores import Scores, by_task, means, pooled, success_by_task, summarise
 from sparring.workflows.settings import Experiment
 from sparring.workflows.trainer import Trainer
@@ -46,13 +49,31 @@ def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new
             trained = sum(weight.numel() for weight in trainer.policy.weights.values())
             display.say(f"Training {trained:,} weights of {settings.model} on {trainer.policy.network.hardware}")
             display.say(f"{len(tasks)} train and {len(validation)} validation tasks; the run is in {folder.path}")
-            Loop(trainer, folder, store, validation).run()
+            checkpoint = restore(trainer, folder)
+            with open_journal(experiment, folder) as journal:
+                Loop(trainer, folder, journal, store, validation).run(checkpoint)
+
+
+def restore(trainer: Trainer, folder: RunFolder) -> Path | None:
+    """Takes the trainer and the logs to the last checkpoint, if there is one."""
+    checkpoint = max(folder.checkpoints().items(), default=(0, None))[1]
+    if checkpoint:
+        state = read_state(checkpoint)
+        trainer.load(checkpoint, learning=True)
+        trainer.restore(state["trainer"])
+        require(
+            trainer.policy.reference or not trainer.settings.learn.beta,
+            "learn.beta cannot be turned on in a run that began without it, as it kept no reference",
+        )
+    folder.rewind(checkpoint)
+    return checkpoint
 
 
 @dataclass
 class Loop:
     trainer: Trainer
     folder: RunFolder
+    journal: Journal
     store: Store
     validation: Sequence[Task]
     baselines: dict[str, Scores] = field(default_factory=dict)
@@ -60,16 +81,20 @@ class Loop:
     best: tuple[float, int] = (-inf, 0)
     """The highest validation reward after step 0, and its step."""
 
-    def run(self) -> None:
+    def run(self, checkpoint: Path | None) -> None:
         settings, curriculum = self.trainer.settings, self.trainer.curriculum
-        done = self._restore()
+        if checkpoint:
+            self.baselines, self.best = read_state(checkpoint)["baselines"], self.folder.best() or self.best
+        else:
+            self._begin()
+        done = max(self.folder.checkpoints())
         final = {}
         with display.progress("step", done, settings.steps) as advance, deferred_interrupts() as interrupted:
             for step in range(done + 1, settings.steps + 1):
                 metrics, rollout = self.trainer.step(step)
                 self.store.add(rollout.solutions("train"))
                 row = {"kind": "train", "step": step, **metrics, "success_by_task": success_by_task(rollout)}
-                self.folder.append(METRICS, [row])
+                self.journal.metrics(row | {"memory_gib": peak_memory_gib(self.trainer.policy.network.hardware)})
                 advance(step, pooled(rollout.episodes))
                 if (opened := curriculum.progress.rung + 1) > metrics.get("rung", 1):
                     display.say(f"Rung {opened} of {len(curriculum.rungs)} is open: {len(curriculum.tasks)} tasks.")
@@ -90,31 +115,13 @@ class Loop:
                 f"{unopened} harder train tasks were never played. curriculum.threshold or patience opens them sooner."
             )
 
-    def _restore(self) -> int:
-        """Returns the step that the run has reached, after taking it to step 0 if it has no checkpoint."""
-        step, checkpoint = max(self.folder.checkpoints().items(), default=(0, None))
-        if checkpoint:
-            state = read_state(checkpoint)
-            self.trainer.load(checkpoint, learning=True)
-            self.trainer.restore(state["trainer"])
-            self.baselines = state["baselines"]
-            require(
-                self.trainer.policy.reference or not self.trainer.settings.learn.beta,
-                "learn.beta cannot be turned on in a run that began without it, as it kept no reference",
-            )
-        self.folder.rewind(checkpoint)
-        self.best = self.folder.best() or self.best
-        if not checkpoint:
-            self._begin()
-        return step
-
     def _begin(self) -> None:
         self.baselines[UNTRAINED] = self._validate(0, UNTRAINED)
         if steps := self.trainer.settings.warm_start.steps:
             with display.progress("warm start step", 0, steps) as advance:
                 for step in range(1, steps + 1):
                     metrics = self.trainer.warm_start_step(step)
-                    self.folder.append(METRICS, [{"kind": "warm_start", "step": step, **metrics}])
+                    self.journal.metrics({"kind": "warm_start", "step": step, **metrics})
                     advance(step, {"loss": metrics["loss"]})
             self.baselines[WARM_START] = self._validate(0, WARM_START)
         self.trainer.learner.begin()
@@ -126,7 +133,7 @@ class Loop:
         self.store.add(rollout.solutions("validation"))
         where = {"kind": "eval", "step": step, "stage": stage}
         summary = summarise(rollout)
-        self.folder.append(METRICS, [where | summary | {"seconds": perf_counter() - started}])
+        self.journal.metrics(where | summary | {"seconds": perf_counter() - started})
         if step and "reward" in summary:
             self.best = max(self.best, (summary["reward"], step))
         self._record(where, rollout)
@@ -141,7 +148,7 @@ class Loop:
             display.show_episode(step, episode)
 
     def _record(self, where: Mapping[str, Any], rollout: Rollout) -> None:
-        self.folder.append(EPISODES, [{**where, **row} for row in rollout.records()])
+        self.journal.episodes([{**where, **row} for row in rollout.records()])
         if rollout.skipped:
             (task, _), why = next(iter(rollout.skipped.items()))
             display.say(f"Skipped {len(rollout.skipped)} episodes. In task {task}, {why}.")

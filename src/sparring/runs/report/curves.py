@@ -6,7 +6,8 @@ from math import isfinite
 from operator import itemgetter
 from typing import Any
 
-from sparring.runs.report.logs import Row, chunks, spread
+from sparring.runs.logs import Row
+from sparring.runs.report.thinning import chunks, spread
 
 Point = tuple[float, float]  # step, value
 BUCKETS = 250  # about one for each pixel of a chart

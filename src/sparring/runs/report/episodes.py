@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sparring.runs.report.logs import Row, chunks, rows_in, spread
+from sparring.runs.logs import Row, rows_in
+from sparring.runs.report.thinning import chunks, spread
 
 Stage = tuple[str, Mapping[str, float]]  # its name, and the success rate by task id
 STAGES, COLUMNS, TASKS, CHARACTERS = 30, 20, 1000, 4000

@@ -25,6 +25,12 @@ document.body.append(el("h1", {}, "Sparring report"), ...runs.map((run, n) =>
   el("p", {}, el("b", {style: `color: ${colour(n)}`}, run.name), " · ",
     [run.game, run.settings.algorithm, run.settings.model, `step ${run.step} of ${run.settings.steps}`].filter(Boolean).join(" · "))), nav);
 
+const textTable = (headings, rows, kind = "") => el("div", {style: "overflow-x: auto"}, el("table", {},
+  el("tr", {}, headings.map(text => el("th", {}, text))),
+  rows.map(row => el("tr", {class: kind}, row.map(text => el("td", {}, text))))));
+const grids = JSON.parse(document.getElementById("grids").textContent);
+if (grids.length) section("Study", grids.map(([title, ...table]) => el("div", {}, el("p", {}, title), textTable(...table))));
+
 const warned = runs.flatMap(run => run.warnings.map(([step, text]) =>
   el("p", {}, el("b", {}, `${compared ? run.name + ", " : ""}step ${step}: `), text)));
 if (warned.length) section("Warnings", el("div", {class: "warnings scroll"}, warned));
@@ -42,7 +48,6 @@ section("Episodes", perRun(browser));
 
 const settings = unique(runs.flatMap(run => Object.keys(run.settings))).map(name => [name, ...runs.map(run => run.settings[name] ?? "(not set)")]);
 const differing = settings.filter(([, ...values]) => unique(values).length > 1);
-const table = (rows, kind) => el("div", {style: "overflow-x: auto"}, el("table", {},
-  el("tr", {}, el("th"), runs.map(run => el("th", {}, run.name))), rows.map(row => el("tr", {class: kind}, row.map(text => el("td", {}, text))))));
+const table = (rows, kind) => textTable(["", ...runs.map(run => run.name)], rows, kind);
 section("Settings", differing.length ? table(differing, "differs") : [],
   el("details", {}, el("summary", {}, compared ? "Settings that all runs share" : "All settings"), table(settings.filter(row => !differing.includes(row)), "")));

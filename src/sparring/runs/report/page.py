@@ -6,18 +6,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparring.errors import UsageError, require
 from sparring.runs.folder import EPISODES, METRICS, RunFolder
+from sparring.runs.logs import rows_in
 from sparring.runs.report.curves import curves, time_spent, warnings
 from sparring.runs.report.episodes import read_episodes, success_table
-from sparring.runs.report.logs import rows_in
 
 EPISODE_BYTES = 3_000_000  # for the whole page
 
 
-def write_report(runs: Sequence[RunFolder], out: Path) -> None:
+class Grid(NamedTuple):
+    """A table of text, to stand at the top of the page."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def write_report(runs: Sequence[RunFolder], out: Path, grids: Sequence[Grid] = ()) -> None:
     """Writes one self-contained page that compares the runs. A reader sees the old page or the new, never a part."""
     require(runs, "a report needs at least one run folder")
     require(out.suffix.lower() in (".html", ".htm"), f"the report's name must end in .html, unlike {out}")
@@ -29,8 +37,8 @@ def write_report(runs: Sequence[RunFolder], out: Path) -> None:
     page = Template((here / "page.html").read_text("utf-8")).substitute(
         style=(here / "page.css").read_text("utf-8"),
         script="".join((here / f"{name}.js").read_text("utf-8") for name in ("charts", "episodes", "page")),
-        # Without a "<", no text can close the script element that holds it.
-        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        data=embedded(data),
+        grids=embedded(grids),
     )
     draft = out.with_name(f".report-{os.urandom(4).hex()}.unfinished")  # training may be writing the same page
     try:
@@ -42,6 +50,11 @@ def write_report(runs: Sequence[RunFolder], out: Path) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def embedded(data: object) -> str:
+    """Without a "<", no text can close the script element that holds it."""
+    return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
 def describe(run: RunFolder, name: str, budget: int) -> dict[str, Any]:

@@ -1,14 +1,18 @@
-"""Reads a log that may still be growing, and cuts long lists down."""
+"""The JSON Lines logs of a run, which may still be growing while they are read."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sparring.errors import UsageError
 
 Row = dict[str, Any]
-T = TypeVar("T")
+
+
+def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with path.open("a") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
 def rows_in(log: Path, offsets: Iterable[int] | None = None) -> Iterator[tuple[Row, int]]:
@@ -28,13 +32,3 @@ def rows_in(log: Path, offsets: Iterable[int] | None = None) -> Iterator[tuple[R
         return
     except OSError as error:
         raise UsageError(f"cannot read {log}: {error.strerror}") from error
-
-
-def chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
-    count = min(most, len(items))
-    return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
-
-
-def spread(items: Sequence[T], most: int) -> list[T]:
-    """Evenly spaced, with the first and the last."""
-    return [*items[:1], *(chunk[-1] for chunk in chunks(items[1:], most - 1))]
