@@ -1,83 +1,299 @@
-"""Everything about the engine that only a GPU can show, on random weights of a real shape. Exits 1 if a check fails.
+"""Everything about the engine that only a GPU can show, on random weights of real shapes. Exits 1 if a check fails.
 
-Without a GPU the same checks run on the CPU, on a thin model, which tests only this script. For speed and memory
-beside TRL, run train_step.py.
+Each kernel is compared with plain PyTorch, and then the whole engine with the stock forward. Without a GPU the engine's
+checks run on the CPU, on thin models, which tests only this script. For speed and memory, run train_step.py.
 """
 
 import argparse
+import gc
 import json
+import random
 import sys
 import tempfile
+import traceback
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from transformers import AutoModelForCausalLM
-from workloads import WORKLOADS, make_trainer
+from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
+from workloads import QWEN_05B, QWEN_15B, SMOLLM2_135M, WORKLOADS, Shape, make_trainer
 
-from sparring.model.draws import Sampling
-from sparring.model.logprobs import score
-from sparring.model.packing import Row
-from sparring.model.sampler import Request, Sampler
+from sparring.learn.trajectory import Trajectory
+from sparring.model import kernels
+from sparring.model.cache import Cache, Decode, FusedDecode
+from sparring.model.draws import Sampling, Tape
+from sparring.model.loading import load_frozen
+from sparring.model.logprobs import predict, score
+from sparring.model.packing import Packed, Row
+from sparring.model.sampler import Request
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+HEADS = [(14, 2, 64), (9, 3, 64), (12, 2, 128), (4, 4, 80)]  # query heads, key-value heads, and their size
 
 
-def ragged_samples(trainer, seed):
+def worst(errors):
+    return torch.tensor([float(error) for error in errors]).max().item()  # unlike Python's, this keeps a NaN
+
+
+def distance(actual, expected):
+    return (actual.double() - expected.double()).norm() / expected.double().norm()
+
+
+def noise(dtype, *shape):
+    return torch.randn(*shape, device=DEVICE).to(dtype)
+
+
+def errors_with_gradients(kernel, reference, *inputs):
+    """Both take the inputs and return a list of tensors. The reference gets them in float64."""
+    ours, exact = [x.detach().requires_grad_() for x in inputs], [x.double().requires_grad_() for x in inputs]
+    actual, expected = kernel(*ours), reference(*exact)
+    directions = [torch.randn_like(result) for result in actual]
+    actual = [*actual, *torch.autograd.grad(actual, ours, directions)]
+    expected = [*expected, *torch.autograd.grad(expected, exact, [direction.double() for direction in directions])]
+    return [distance(a.detach(), e.detach()) for a, e in zip(actual, expected, strict=True)]
+
+
+def norm_kernel(dtype):
+    for width in (80, 896, 1536):
+        weight = noise(dtype, width)
+        yield from errors_with_gradients(
+            lambda x, w=weight: [kernels.Norm.apply(x, w, 0.1)],
+            lambda x, w=weight: [F.rms_norm(x, w.shape, w.double(), 0.1)],
+            noise(dtype, 1, 37, width),
+        )
+
+
+def gate_kernel(dtype):
+    for width in (100, 4864):
+        yield from errors_with_gradients(
+            lambda gate, up: [kernels.Gate.apply(gate, up)],
+            lambda gate, up: [F.silu(gate) * up],
+            *(3 * noise(dtype, 37, 2 * width)).chunk(2, 1),
+        )
+
+
+def rotary_kernel(dtype):
+    for heads, kv_heads, dim in HEADS:
+        angles = 3 * noise(dtype, 1, 37, dim // 2).repeat(1, 1, 2)
+        cos, sin = angles.cos(), angles.sin()
+        yield from errors_with_gradients(
+            lambda q, k, cos=cos, sin=sin: kernels.Rotary.apply(q, k, cos, sin),
+            lambda q, k, cos=cos, sin=sin: apply_rotary_pos_emb(q, k, cos[0], sin[0]),
+            *noise(dtype, 37, heads + kv_heads, dim).split([heads, kv_heads], 1),
+        )
+
+
+def score_kernels(dtype):
+    def plain(targets, temperature, logits):
+        prediction = torch.distributions.Categorical(logits=logits / temperature)
+        return [prediction.log_prob(targets), prediction.entropy()]
+
+    def fused(targets, temperature, logits):
+        chunk = predict(slice(0), logits, targets, temperature, fused=True)
+        return [chunk.logprobs, chunk.entropy()]
+
+    for width, temperature in ((261, 1), (151936, 0.7)):
+        given = torch.randint(width, (9,), device=DEVICE), temperature
+        yield from errors_with_gradients(partial(fused, *given), partial(plain, *given), 4 * noise(dtype, 9, width))
+
+
+def draw_kernels(dtype, rows=512):
+    """How far each random number is from the drawn token's part of the cumulative distribution."""
+    for width, temperature in ((261, 1), (151936, 0.7), (151936, 0)):
+        logits = 3 * noise(dtype, rows, width)
+        logits[:, ::7] = logits[:, -1] = -torch.inf
+        tape = Tape(rows, Sampling(3, temperature), DEVICE, fused=True)
+        tape.rewind(range(rows))
+        tape.uniforms[0], tape.uniforms[1] = 0, 1 - 2**-24
+        tape.column += 1
+        requests = torch.randperm(rows, device=DEVICE)
+        tape.draw(requests, logits)
+        tokens, point = tape.tokens[requests, 1:2], 1 - tape.uniforms[requests, 1:2].double()
+        exact = (logits.double() / (temperature or 1)).log_softmax(1)
+        yield distance(tape.logprobs[requests, 1:2], exact.gather(1, tokens))
+        if temperature:
+            upper, own = exact.exp().cumsum(1).gather(1, tokens), exact.exp().gather(1, tokens)
+            yield torch.maximum(point - upper, upper - own - point).max()
+        else:
+            yield (tokens[:, 0] != logits.argmax(1)).sum()
+
+
+def decode_kernels(dtype, prompts=(1, 700, 64, 33, 190)):
+    """Rows in any order, with empty seats and an empty page, over a cache that is full of stale numbers."""
+    for (heads, kv_heads, dim), lanes, column in zip(
+        HEADS * 2, (8, 1, 16, 3, 1, 5, 8, 16), (41, 0, 9) * 3, strict=False
+    ):
+        pages, length = len(prompts), max(prompts) + 42 * 16
+        ours, exact = Cache(pages, lanes, length, DEVICE), Cache(pages, lanes, length, DEVICE)
+        ours.prompt_lengths = exact.prompt_lengths = torch.tensor(prompts, device=DEVICE)
+        ours.layers[0] = [noise(dtype, pages, kv_heads, length, dim) for _ in range(2)]
+        exact.layers[0] = [states.double() for states in ours.layers[0]]
+        seats = torch.randperm((pages - 1) * lanes, device=DEVICE)[: 3 * lanes]
+        rows = seats // lanes, seats % lanes, seats.new_tensor([column]), pages
+        new = (2 * noise(dtype, len(seats), heads + 2 * kv_heads, dim)).split([heads, kv_heads, kv_heads], 1)
+        expected = Decode(exact, *rows, length).attend(0, *(states.double() for states in new), None)
+        yield distance(FusedDecode(ours, *rows).attend(0, *new, None), expected)
+        yield from ((a != e).sum() for a, e in zip(ours.layers[0], exact.layers[0], strict=True))
+
+
+def flash_attention(dtype):
+    def ids(count):
+        return tuple(random.choices(range(1000), k=count))
+
+    stem = ids(70)
+    tree = [Row(prompt, ids(n)) for prompt in (stem, stem + ids(1), stem + ids(300)) for n in (1, 2, 50, 200)]
+    for (heads, kv_heads, dim), rows in zip(HEADS, (tree, tree, tree, [Row((1,), (2, 3)), Row((4,))]), strict=True):
+        flash, masked = Packed(rows, DEVICE, flash=True), Packed(rows, DEVICE)
+        yield from errors_with_gradients(
+            lambda *states, layout=flash: [layout.attend(0, *states, 0.2)],
+            lambda *states, layout=masked: [layout.attend(0, *states, 0.2)],
+            *(noise(dtype, len(flash.tokens), count, dim) for count in (heads, kv_heads, kv_heads)),
+        )
+
+
+def checked_trainer(workload, model, **options):
+    """A check must not pass because the engine quietly fell back to a slower path."""
+    trainer = make_trainer(workload, model, **options)
+    network, fast = trainer.policy.network, options.get("fast_path", True)
+    if (network.fast, network.fused) != (fast, fast and workload.device == "cuda" and options.get("kernels", True)):
+        raise RuntimeError("the model is not on the path that this check is for")
+    return trainer
+
+
+def ragged_samples(trainer, sampler, sampling, seed, each=6):
     """Prompts of many lengths, and so many stop ids that rows finish, and are dropped, all along the way."""
     prompts = [trainer.policy.chat.encode(task.text)[: 5 + 23 * n] for n, task in enumerate(trainer.tasks[:7])]
-    requests = [Request(prompt, seed + n) for n, prompt in enumerate(prompts * 6)]
-    sampler: Sampler = trainer.policy.sampler
+    requests = [Request(prompt, seed + n) for n, prompt in enumerate(prompts * each)]
     sampler.stop_ids = frozenset(range(0, sampler.network.config.vocab_size, 30))
-    samples = sampler.sample(requests, Sampling(96, temperature=0.7))
+    samples = sampler.sample(requests, sampling)
     return [Row(request.prompt, sample.ids) for request, sample in zip(requests, samples, strict=True)], samples
 
 
 @torch.no_grad()
-def parity(workload, model, **hardware):
-    """The worst gap of sampler and learner to the stock forward. The second round replays the first one's graphs."""
-    trainer = make_trainer(workload, model, precision="fp32", **hardware)
+def parity(workload, model, each=6, frozen=None, **hardware):
+    """The gaps of sampler and learner to the stock forward. The second round replays the first one's graphs.
+
+    With `frozen`, a frozen seat samples in that way, and must also keep to the tokens that it allows.
+    """
+    trainer = checked_trainer(workload, model, precision="fp32", **hardware)
+    network = trainer.policy.network
+    sampler = load_frozen(model, network.hardware)[0] if frozen else trainer.policy.sampler
+    sampling = frozen or Sampling(96, temperature=0.7)
+    temperature, top_k = sampling.temperature or 1, sampling.top_k if sampling.temperature else 1
     stock = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).to(workload.device)
-    gaps = []
     for seed in (0, 100):
-        rows, samples = ragged_samples(trainer, seed)
-        for row, sample, learned in zip(rows, samples, score(trainer.policy.network, rows, 0.7), strict=True):
+        rows, samples = ragged_samples(trainer, sampler, sampling, seed, each)
+        for row, sample, learned in zip(rows, samples, score(network, rows, temperature), strict=True):
             logits = stock(torch.tensor([row.prompt + row.completion], device=workload.device)).logits[0]
-            expected = (logits[len(row.prompt) - 1 : -1] / 0.7).log_softmax(-1)[range(len(learned)), row.completion]
-            gaps += [(other - expected).abs().max().item() for other in (learned, learned.new_tensor(sample.logprobs))]
-    return max(gaps)
+            distribution = (logits[len(row.prompt) - 1 : -1] / temperature).log_softmax(-1)
+            expected = distribution[range(len(learned)), row.completion]
+            yield from ((other - expected).abs().max() for other in (learned, learned.new_tensor(sample.logprobs)))
+            if frozen:
+                best = distribution.topk(top_k).values
+                likelier = (best.softmax(1) * (best > expected[:, None] + 1e-4)).sum(1)
+                yield from ((best[:, -1] - expected).max(), (likelier - sampling.top_p).max())
 
 
-def gap_after_updates(workload, model, **options):
+def gradient(workload, model, precision, **options):
+    """The learner's gradient, entropy included, against that of the plain path in fp32."""
+    gradients, batch = [], []
+    for hardware in ({"precision": "fp32", "fast_path": False}, {"precision": precision}):
+        trainer = checked_trainer(workload, model, **options, **hardware)
+        policy, learner = trainer.policy, trainer.learner
+        torch.manual_seed(0)
+        for weight in policy.weights.values():
+            weight.data += 0.005 * torch.randn_like(weight)
+        policy.changed()
+        if not batch:
+            pairs = enumerate(zip(*ragged_samples(trainer, policy.sampler, Sampling(48, 0.7), 0, 3), strict=True))
+            batch = [Trajectory(row, sample.logprobs, 0.7, n % 4 - 1.5) for n, (row, sample) in pairs]
+        learner.settings = replace(learner.settings, entropy_bonus=0.5, clip=10)
+        learner.accumulate(batch)
+        gradients.append(torch.cat([weight.grad.flatten() for weight in policy.weights.values()]))
+    yield distance(*reversed(gradients))
+
+
+def gap_after_updates(workload, model, learning_rate=1e-3, **options):
     """The sampler must follow the learner through large updates, in bf16."""
-    trainer = make_trainer(workload, model, precision="bf16", **options)
-    trainer.learner.settings = replace(trainer.learner.settings, learning_rate=1e-3)
-    return max(trainer.step(step)[0]["logprob_gap"] for step in range(1, 4))
+    trainer = checked_trainer(workload, model, precision="bf16", **options)
+    trainer.learner.settings = replace(trainer.learner.settings, learning_rate=learning_rate)
+    return (trainer.step(step)[0]["logprob_gap"] for step in range(1, 4))
 
 
-CHECKS = {
-    "fp32 parity": (parity, {}, 1e-4),
-    "fp32 parity without graphs": (parity, {"cuda_graphs": False}, 1e-4),
-    "fp32 parity on the plain path": (parity, {"fast_path": False}, 1e-4),
-    "bf16 gap after updates": (gap_after_updates, {}, 0.05),
+THIN_05B, THIN_15B, THIN_SMOL = (replace(s, num_hidden_layers=3) for s in (QWEN_05B, QWEN_15B, SMOLLM2_135M))
+THIN_QWEN3 = Shape("qwen3", 8192, 1024, 3, 16, 8, 3072)
+CHECKS = {  # the model's shape, the check, and the limit of every error that it yields
+    "fp32 parity": (QWEN_05B, parity, 1e-4),
+    "fp32 parity without graphs": (QWEN_05B, partial(parity, cuda_graphs=False), 1e-4),
+    "fp32 parity without kernels": (QWEN_05B, partial(parity, kernels=False), 1e-4),
+    "fp32 parity on the plain path": (QWEN_05B, partial(parity, fast_path=False), 1e-4),
+    "fp32 parity, SmolLM2, 20 rows a prompt": (THIN_SMOL, partial(parity, each=20), 1e-4),
+    "fp32 parity, Qwen3": (THIN_QWEN3, parity, 1e-4),
+    "fp32 parity, greedy, a row a prompt": (THIN_15B, partial(parity, each=1, frozen=Sampling(96, 0)), 1e-4),
+    "fp32 parity, top-k and top-p": (THIN_05B, partial(parity, frozen=Sampling(96, 0.7, 20, 0.8)), 1e-4),
+    "fp32 gradient": (THIN_05B, partial(gradient, precision="fp32"), 1e-4),
+    "fp32 gradient of all weights, Qwen3": (THIN_QWEN3, partial(gradient, precision="fp32", method="full"), 1e-4),
+    "bf16 gradient": (THIN_05B, partial(gradient, precision="bf16"), 0.05),
+    "bf16 gradient of all weights, Qwen3": (THIN_QWEN3, partial(gradient, precision="bf16", method="full"), 0.05),
+    "bf16 gap after updates": (QWEN_05B, gap_after_updates, 0.05),
+    "bf16 gap without kernels": (THIN_05B, partial(gap_after_updates, kernels=False), 0.05),
+    "bf16 gap, all weights": (THIN_15B, partial(gap_after_updates, learning_rate=1e-4, method="full"), 0.05),
+    "bf16 gap, PPO, SmolLM2": (THIN_SMOL, partial(gap_after_updates, algorithm="ppo"), 0.05),
 }
 if find_spec("bitsandbytes"):
-    CHECKS["4-bit gap after updates"] = (gap_after_updates, {"quantize": "nf4"}, 0.05)
+    CHECKS["4-bit gap after updates"] = (QWEN_05B, partial(gap_after_updates, quantize="nf4"), 0.05)
+if DEVICE.type == "cuda":
+    CHECKS["bf16 flash attention"] = (None, partial(flash_attention, torch.bfloat16), 1e-2)
+    for check in (norm_kernel, gate_kernel, rotary_kernel, score_kernels, draw_kernels, decode_kernels):
+        name = check.__name__.replace("_", " ")
+        CHECKS[f"fp32 {name}"] = (None, partial(check, torch.float32), 1e-5)
+        CHECKS[f"bf16 {name}"] = (None, partial(check, torch.bfloat16), 1e-5 if check is draw_kernels else 1e-2)
+
+
+def workload_of(shape):
+    workload = replace(WORKLOADS["short"], shape=shape)
+    return workload if DEVICE.type == "cuda" else replace(workload.on_cpu(), prompts=2, completion_tokens=16)
+
+
+def save(shape, folder):
+    return workload_of(shape).shape.save(folder)
+
+
+def run(name, models):
+    shape, check, limit = CHECKS[name]
+    try:
+        value = worst(check(workload_of(shape), models[shape]) if shape else check())
+    except Exception:
+        traceback.print_exc()
+        value = torch.nan
+    gc.collect()
+    torch.cuda.empty_cache()
+    return {"check": name, "device": DEVICE.type, "value": value, "limit": limit, "passed": value < limit}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the checks whose name holds this text")
+    parser.add_argument("--jobs", type=int, default=1, help="checks at once; each needs up to 16 GiB of the GPU")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     options = parser.parse_args()
-    workload = WORKLOADS["short"]
-    if not torch.cuda.is_available():
-        workload = replace(workload.on_cpu(), prompts=2, completion_tokens=16)
+    names = [name for name in CHECKS if options.only in name]
+    if not names:
+        parser.error(f"no check is named like {options.only!r}")
+    shapes = list({CHECKS[name][0] for name in names} - {None})
     failed = False
-    with tempfile.TemporaryDirectory() as folder:
-        model = workload.shape.save(Path(folder))
-        for name, (check, arguments, limit) in CHECKS.items():
-            value = check(workload, model, **arguments)
-            row = {"check": name, "device": workload.device, "value": value, "limit": limit, "passed": value < limit}
-            line = f"{name:32} {workload.device:5} {value:9.2e} < {limit:<7} {'ok' if row['passed'] else 'FAILED'}"
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+        folders = [Path(folder, str(number)) for number in range(len(shapes))]
+        models = dict(zip(shapes, pool.map(save, shapes, folders), strict=True))
+        for row in pool.map(partial(run, models=models), names):
+            verdict = "ok" if row["passed"] else "FAILED"
+            line = f"{row['check']:40} {row['device']:5} {row['value']:9.2e} < {row['limit']:<7} {verdict}"
             print(json.dumps(row) if options.json else line, flush=True)
             failed |= not row["passed"]
     sys.exit(failed)

@@ -13,6 +13,8 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
+from functools import partial
+from importlib import import_module
 from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
@@ -25,9 +27,9 @@ from workloads import ALPHA, LEARNING_RATE, RANK, WORKLOADS, make_trainer
 
 from sparring.api import prepare_torch
 
-TRL_SETTINGS = {  # rows in a micro-batch, and whether to generate by continuous batching
-    "cpu": [(2, False), (4, False), (8, False), (16, False), (32, False), (4, True)],
-    "cuda": [(8, False), (64, False), (8, True), (32, True), (64, True)],
+TRL_SETTINGS = {  # rows in a micro-batch, and "c" to generate by continuous batching
+    "cpu": ["2", "4", "8", "16", "32", "4c"],
+    "cuda": ["8", "64", "8c", "32c", "64c"],
 }
 
 
@@ -39,29 +41,38 @@ def clock(device):
     return perf_counter()
 
 
-def sparring_steps(workload, model, steps, gpu_buckets=False):
+def sparring_steps(workload, model, steps, gpu_buckets=False, **hardware):
     from sparring.model.graphs import GPU_BUCKETS
 
-    trainer = make_trainer(workload, model, precision="bf16")
+    import_module("sparring.workflows.trainer")  # start-up counts from loading the model
+    started = perf_counter()
+    trainer = make_trainer(workload, model, precision="bf16", **hardware)
     if gpu_buckets:
         trainer.policy.sampler.buckets = GPU_BUCKETS
     ends, rows = [], []
     for step in range(1, steps + 2):
         rows.append(trainer.step(step)[0])
         ends.append(clock(workload.device))
-    return ends, {
-        name: fmean(row[name] for row in rows) for name in ("prompt_tokens", "completion_tokens", "logprob_gap")
-    }
+    facts = {name: fmean(row[name] for row in rows) for name in ("prompt_tokens", "completion_tokens", "logprob_gap")}
+    return ends, facts | {"start_seconds": ends[0] - started, "total_seconds": ends[-1] - started}
 
 
-def trl_steps(workload, model, steps, micro_batch, continuous):
+def trl_steps(workload, model, steps, setting):
     import torch
     from datasets import Dataset
     from peft import LoraConfig
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
 
-    ends, lengths = [], []
+    micro_batch, continuous = int(setting.removesuffix("c")), setting.endswith("c")
+    ends, lengths, generating = [], [], []
+
+    class Timed(GRPOTrainer):
+        def _generate(self, *arguments):
+            started = clock(workload.device)
+            result = super()._generate(*arguments)
+            generating.append(clock(workload.device) - started)
+            return result
 
     class Stopwatch(TrainerCallback):
         def on_step_end(self, *args, **kwargs):
@@ -92,7 +103,7 @@ def trl_steps(workload, model, steps, micro_batch, continuous):
         disable_tqdm=True,
     )
     prompts = workload.texts(8 * workload.prompts)
-    trainer = GRPOTrainer(
+    trainer = Timed(
         model,
         reward_funcs=lottery,
         args=config,
@@ -104,6 +115,7 @@ def trl_steps(workload, model, steps, micro_batch, continuous):
     return ends, {
         "prompt_tokens": len(trainer.processing_class.encode(prompts[0])),
         "completion_tokens": fmean(lengths),
+        "other_seconds": median(b - a - spent for (a, b), spent in zip(pairwise(ends), generating[1:], strict=True)),
     }
 
 
@@ -113,7 +125,8 @@ def measure(contender, workload, *arguments):
     with redirect_stdout(sys.stderr):
         ends, facts = contender(workload, *arguments)
     for name in ("prompt_tokens", "completion_tokens"):
-        if not 0.95 < facts[name] / getattr(workload, name) <= 1:  # now and then a random model writes its stop token
+        # Now and then a random model writes its stop token.
+        if not workload.ragged and not 0.95 < facts[name] / getattr(workload, name) <= 1:
             raise RuntimeError(f"{name} was {facts[name]}, not {getattr(workload, name)}")
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     peak = torch.cuda.max_memory_reserved() if workload.device == "cuda" else resident
@@ -126,14 +139,16 @@ def apart(function, *arguments):
         return process.submit(function, *arguments).result()
 
 
-def compare(workload, folder, steps):
+def compare(workload, folder, options):
     model = apart(workload.shape.save, folder)
-    ours = apart(measure, sparring_steps, workload, model, steps)
+    hardware = {"micro_batch_tokens": options.micro_batch_tokens, "kernels": not options.no_kernels}
+    ours = apart(measure, partial(sparring_steps, **hardware), workload, model, options.steps)
+    # TRL knows one stop token, and ragged completions need many.
+    settings = [] if workload.ragged else TRL_SETTINGS[workload.device] if options.trl is None else options.trl
     peers = {}
-    for micro_batch, continuous in TRL_SETTINGS[workload.device]:
-        setting = f"micro-batch {micro_batch}" + (", continuous batching" if continuous else "")
+    for setting in settings:
         try:
-            peers[setting] = apart(measure, trl_steps, workload, model, steps, micro_batch, continuous)
+            peers[setting] = apart(measure, trl_steps, workload, model, options.trl_steps or options.steps, setting)
         except Exception as error:  # running out of memory in one setting must not end the comparison
             print(f"TRL failed with {setting}: {error!r}", file=sys.stderr)
     if not peers:
@@ -143,7 +158,8 @@ def compare(workload, folder, steps):
         "peer_seconds": peers[best]["seconds"],
         "ratio": peers[best]["seconds"] / ours["seconds"],
         "peer_peak_gib": peers[best]["peak_gib"],
-        "peer_seconds_by_setting": {setting: peer["seconds"] for setting, peer in peers.items()},
+        "peer_other_seconds": min(peer["other_seconds"] for peer in peers.values()),
+        "peer_by_setting": peers,
         "note": f"TRL with {best}",
     }
 
@@ -166,19 +182,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--steps", type=int, default=3, help="timed steps, after one to warm up; the median counts")
+    parser.add_argument("--trl", nargs="*", help="TRL's settings to try, such as 8 or 64c (continuous batching)")
+    parser.add_argument("--trl-steps", type=int, help="TRL's timed steps, if fewer")
+    parser.add_argument("--micro-batch-tokens", type=int, help="Sparring's, to trade speed for memory")
+    parser.add_argument("--no-kernels", action="store_true", help="run Sparring without its Triton kernels")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     options = parser.parse_args()
     prepare_torch()  # for TRL too
     os.environ["HF_HUB_OFFLINE"] = "1"
     gpu = apart(has_gpu)
 
-    columns = ["workload", "seconds", "peer_seconds", "ratio", "target", "peak_gib", "peer_peak_gib", "logprob_gap"]
+    columns = ["workload", "seconds", "peer_seconds", "ratio", "target", "peer_other_seconds"]
+    columns += ["peak_gib", "peer_peak_gib", "start_seconds", "total_seconds", "logprob_gap"]
     table = Table(*(column.replace("_", " ") for column in columns), "note")
     for name in options.workloads:
         workload = WORKLOADS[name]
         with tempfile.TemporaryDirectory() as folder:
             timed = gpu or workload.device == "cpu"
-            result = compare(workload, Path(folder), options.steps) if timed else rehearse(workload, Path(folder))
+            result = compare(workload, Path(folder), options) if timed else rehearse(workload, Path(folder))
         row = {"workload": name, "target": workload.target, **result}
         if options.json:
             print(json.dumps(row), flush=True)

@@ -1,4 +1,4 @@
-"""The benchmark workloads: random-weight models of real shapes, fixed lengths and random rewards."""
+"""The benchmark workloads: random-weight models of real shapes, known lengths and random rewards."""
 
 import random
 from dataclasses import dataclass, replace
@@ -40,7 +40,8 @@ class Shape:
         ids = {"bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
         config = AutoConfig.for_model(**vars(self), **ids, tie_word_embeddings=True, max_position_embeddings=8192)
         torch.manual_seed(0)
-        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+        with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+            AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
         return str(folder)
 
 
@@ -57,12 +58,15 @@ class Workload:
     samples: int
     prompt_tokens: int
     completion_tokens: int
-    target: int
+    target: int | None
     """Times faster than TRL."""
+    ragged: bool = False
+    """If so, prompts have from an eighth of their tokens to all, and completions end at random, after about a third."""
 
     def texts(self, count: int) -> list[str]:
         chance = random.Random(0)
-        return ["".join(chance.choices(ascii_letters, k=self.prompt_tokens)) for _ in range(count)]
+        texts = ["".join(chance.choices(ascii_letters, k=self.prompt_tokens)) for _ in range(count)]
+        return [text[: chance.randint(len(text) // 8, len(text))] for text in texts] if self.ragged else texts
 
     def on_cpu(self) -> "Workload":
         """The same rows, lengths and heads, on a model thin enough for a CPU."""
@@ -72,9 +76,10 @@ class Workload:
 
 WORKLOADS = {
     "cpu": Workload(SMOLLM2_135M, "cpu", 4, 8, 128, 64, target=3),
-    "short": Workload(QWEN_05B, "cuda", 8, 8, 192, 128, target=10),
-    "long": Workload(QWEN_05B, "cuda", 8, 8, 2048, 256, target=10),
-    "medium": Workload(QWEN_15B, "cuda", 8, 8, 512, 256, target=10),
+    "short": Workload(QWEN_05B, "cuda", 8, 8, 192, 128, target=30),
+    "long": Workload(QWEN_05B, "cuda", 8, 8, 2048, 256, target=25),
+    "medium": Workload(QWEN_15B, "cuda", 8, 8, 512, 256, target=20),
+    "ragged": Workload(QWEN_05B, "cuda", 16, 8, 1024, 384, target=None, ragged=True),
 }
 
 
@@ -99,7 +104,7 @@ class Lottery(Game):
         return Outcome({"player": table.random.random()}, True, lengths)
 
 
-def make_trainer(workload: Workload, model: str, quantize=None, **hardware):
+def make_trainer(workload: Workload, model: str, quantize=None, method="lora", algorithm="grpo", **hardware):
     """The product's own trainer, on the workload."""
     from sparring.learn.settings import LearnSettings
     from sparring.model.settings import HardwareSettings, PolicySettings
@@ -108,11 +113,17 @@ def make_trainer(workload: Workload, model: str, quantize=None, **hardware):
 
     settings = Settings(
         model,
-        policy=PolicySettings(rank=RANK, alpha=ALPHA, quantize=quantize),
+        algorithm=algorithm,
+        policy=PolicySettings(method, rank=RANK, alpha=ALPHA, quantize=quantize),
         rollout=RolloutSettings(workload.prompts, workload.samples),
         learn=LearnSettings(LEARNING_RATE),
         hardware=HardwareSettings(workload.device, **hardware),
     )
     experiment = Experiment("lottery", Lottery(), {"player": Seat(max_tokens=workload.completion_tokens)}, settings)
     tasks = experiment.game.load_tasks("\n".join(workload.texts(8 * workload.prompts)), 0).train
-    return Trainer(experiment, tasks, judge=None)
+    trainer = Trainer(experiment, tasks, judge=None)
+    if workload.ragged:
+        trainer.policy.sampler.stop_ids = frozenset(
+            range(0, workload.shape.vocab_size, workload.completion_tokens // 3)
+        )
+    return trainer

@@ -105,7 +105,7 @@ class Learner:
             kl = kl_estimate(logprobs, reference[chunk.span]) if settings.beta else torch.zeros_like(losses)
             losses = losses + settings.beta * kl
             if settings.entropy_bonus:
-                losses = losses - settings.entropy_bonus * chunk.entropy
+                losses = losses - settings.entropy_bonus * chunk.entropy()
             gap = logprobs - sampled[chunk.span]
             measures.append(torch.stack([losses, gap.abs(), gap.expm1().abs() > settings.clip, kl], 1).detach())
             return losses / tokens

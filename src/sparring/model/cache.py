@@ -1,4 +1,4 @@
-"""The sampler's keys and values, and the two attention layouts that fill and read them.
+"""The sampler's keys and values, and the attention layouts that fill and read them.
 
 A page holds one prompt, once, followed by the completions of the rows that share it. Those are interleaved: token t of
 the row in lane l lies at `prompt length + t * lanes + l`. All rows of a page attend in one call, and a mask keeps each
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from sparring.model import kernels
 from sparring.model.attention import Mask
 from sparring.model.packing import Packed, gather, pad
 
@@ -48,15 +49,23 @@ class Prefill:
         return self.packed.attend(layer, query, key, value, scale)
 
 
-class Decode:
-    """Attends from token number `column` of each row, within the first `pages` pages and `length` keys."""
+class Newest:
+    """Where token number `column` of each row belongs."""
 
-    def __init__(self, cache: Cache, page: Tensor, lane: Tensor, column: Tensor, pages: int, length: int) -> None:
-        self._cache, self._page, self._pages, self._length = cache, page, pages, length
+    def __init__(self, cache: Cache, page: Tensor, lane: Tensor, column: Tensor) -> None:
+        self._cache = cache
         starts = cache.prompt_lengths[page]
         self.positions = starts + column
-        self._place = starts + column * cache.lanes + lane
-        self._seat = page * cache.lanes + lane
+        self._place = lane.add(column, alpha=cache.lanes).add_(starts)
+        self._seat = lane.add(page, alpha=cache.lanes)
+
+
+class Decode(Newest):
+    """Attends from each row's newest token, within the first `pages` pages and `length` keys."""
+
+    def __init__(self, cache: Cache, page: Tensor, lane: Tensor, column: Tensor, pages: int, length: int) -> None:
+        super().__init__(cache, page, lane, column)
+        self._page, self._pages, self._length = page, pages, length
         offset = torch.arange(length, device=page.device) - cache.prompt_lengths[:pages, None, None]
         own = offset % cache.lanes == torch.arange(cache.lanes, device=page.device)[:, None]
         self._mask = Mask((offset < 0) | (own & (offset < (column + 1) * cache.lanes)))  # [pages, lanes, length]
@@ -69,3 +78,17 @@ class Decode:
         used = (slice(self._pages), slice(None), slice(self._length))
         out = self._mask.attend(grid.unflatten(0, (self._pages, -1)), keys[used], values[used], scale)
         return out.flatten(0, 1).index_select(0, self._seat)
+
+
+class FusedDecode(Newest):
+    """The same through a kernel, which needs no mask and finds each page's length for itself."""
+
+    def __init__(self, cache: Cache, page: Tensor, lane: Tensor, column: Tensor, pages: int) -> None:
+        super().__init__(cache, page, lane, column)
+        seated = page.new_full((pages * cache.lanes,), -1)
+        seated.scatter_(0, self._seat, torch.arange(len(page), device=page.device))
+        self._tables = seated.view(pages, -1), self._seat, self._place, cache.prompt_lengths, column
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        stored = self._cache.layers[layer]
+        return kernels.attend_pages((query, key, value), stored, *self._tables, scale or query.shape[2] ** -0.5)

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from sparring.model.cache import Cache, Decode, Prefill
+from sparring.model.cache import Cache, Decode, FusedDecode, Prefill
 from sparring.model.draws import Sampling, Tape
 from sparring.model.graphs import Buckets, Graphs
 from sparring.model.network import Network
-from sparring.model.packing import Ids, Packed, Row, micro_batches
+from sparring.model.packing import Ids, Row, micro_batches
 
 CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # by architecture and release of transformers
 
@@ -51,7 +51,7 @@ class SharedDecoding:
         device = network.hardware.device
         rows = buckets.size(capacity.pages * capacity.lanes)
         length = buckets.length(capacity.prompt_length + sampling.max_tokens * capacity.lanes)
-        self.tape = Tape(rows, sampling, device)
+        self.tape = Tape(rows, sampling, device, network.fused)
         self.cache = Cache(capacity.pages, capacity.lanes, length, device)
         self.graphs = Graphs(network.hardware)
         self._table = torch.zeros(3, rows, dtype=torch.long, device=device)  # each row's request, page and lane
@@ -68,7 +68,7 @@ class SharedDecoding:
         prompts = [Row(page.prompt) for page in pages]
         logits: dict[int, Tensor] = {}
         for numbers in micro_batches(prompts, self._network.micro_batch_tokens):
-            packed = Packed([prompts[number] for number in numbers], self._table.device)
+            packed = self._network.pack([prompts[number] for number in numbers])
             layout = Prefill(self.cache, packed, self._table.new_tensor(numbers))
             hidden = self._network.hidden(packed.tokens, packed.positions, layout)
             logits.update(zip(numbers, self._network.logits(hidden[packed.predictors]), strict=True))
@@ -80,7 +80,8 @@ class SharedDecoding:
             self._arrange(running)
         for _ in range(steps):
             length = self._buckets.length(self._longest + self._drawn * self.cache.lanes)
-            self._shape = (self._rows, self._pages, min(length, self.cache.length))
+            visible = self.cache.length if self._network.fused else min(length, self.cache.length)
+            self._shape = (self._rows, self._pages, visible)
             self.graphs.run(self._shape, self._step)
             self._drawn += 1
 
@@ -100,7 +101,8 @@ class SharedDecoding:
     def _step(self) -> None:
         rows, pages, length = self._shape
         requests, page, lane = self._table[:, :rows]
-        layout = Decode(self.cache, page, lane, self.tape.column - 1, pages, length)
+        newest = (self.cache, page, lane, self.tape.column - 1, pages)
+        layout = FusedDecode(*newest) if self._network.fused else Decode(*newest, length)
         hidden = self._network.hidden(self.tape.latest(requests), layout.positions, layout)
         self.tape.draw(requests, self._network.logits(hidden))
 
@@ -136,4 +138,4 @@ class PlainDecoding:
                 **self._cache,
             )
         self._cache = {name: value for name, value in out.items() if name in CACHE_NAMES}
-        self.tape.draw(self._requests, out.logits[:, -1].float())
+        self.tape.draw(self._requests, out.logits[:, -1])

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparring.model import kernels
 from sparring.model.logprobs import log_distribution
 
 
@@ -18,6 +19,10 @@ class Sampling:
     top_k: int | None = None
     top_p: float = 1.0
 
+    @property
+    def truncated(self) -> bool:
+        return self.temperature > 0 and (self.top_k is not None or self.top_p < 1)
+
 
 class Tape:
     """What a batch draws, one line per request.
@@ -26,8 +31,9 @@ class Tape:
     and drawing has no state that a CUDA graph would miss.
     """
 
-    def __init__(self, requests: int, sampling: Sampling, device: torch.device) -> None:
+    def __init__(self, requests: int, sampling: Sampling, device: torch.device, fused: bool = False) -> None:
         self.sampling = sampling
+        self._fused = fused and not sampling.truncated
         self.uniforms = torch.zeros(requests, sampling.max_tokens, device=device)
         self.logprobs = torch.zeros_like(self.uniforms)
         self.tokens = torch.zeros_like(self.uniforms, dtype=torch.long)
@@ -43,6 +49,14 @@ class Tape:
         return self.tokens[requests, self.column - 1]
 
     def draw(self, requests: Tensor, logits: Tensor) -> None:
+        if self._fused:
+            tape = self.uniforms, self.tokens, self.logprobs
+            kernels.draw(logits, self.sampling.temperature, requests, self.column, tape)
+        else:
+            self._draw_plainly(requests, logits.float())
+        self.column += 1
+
+    def _draw_plainly(self, requests: Tensor, logits: Tensor) -> None:
         distribution = log_distribution(logits, self.sampling.temperature or 1.0)
         if self.sampling.temperature == 0:
             tokens = logits.argmax(-1, keepdim=True)
@@ -52,11 +66,10 @@ class Tape:
             tokens = torch.searchsorted(cumulative, point).clamp_(max=logits.shape[1] - 1)
         self.tokens[requests, self.column] = tokens[:, 0]
         self.logprobs[requests, self.column] = distribution.gather(1, tokens)[:, 0]
-        self.column += 1
 
     def _truncate(self, probabilities: Tensor) -> Tensor:
         top_k, top_p = self.sampling.top_k, self.sampling.top_p
-        if top_k is None and top_p == 1:
+        if not self.sampling.truncated:
             return probabilities
         best, order = probabilities.sort(descending=True)
         best, order = best[:, :top_k], order[:, :top_k]

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 
 from sparring.errors import UsageError, require
+from sparring.model import kernels
 from sparring.model.settings import HardwareSettings
 
 ACTIVATION_BYTES = 100  # kept for the backward pass per token, block and hidden unit, in 16 bits; rounded up
+FUSED_ACTIVATION_BYTES = 60
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,19 @@ class Hardware:
         return self.device.type == "cuda"
 
     @property
-    def logits_per_chunk(self) -> int:
-        return 2**27 if self.gpu else 2**23
+    def kernels(self) -> bool:
+        wanted = self.gpu and self.settings.kernels and kernels.AVAILABLE
+        return wanted and torch.cuda.get_device_capability(self.device) >= (8, 0)
 
-    def micro_batch_tokens(self, config: Any) -> int:
+    def logits_per_chunk(self, fused: bool) -> int:
+        return 2**23 if not self.gpu else 2**28 if fused else 2**27
+
+    def micro_batch_tokens(self, config: Any, fused: bool) -> int:
         """On a GPU, activations get a third of the memory. A CPU gains nothing from large batches."""
         if self.settings.micro_batch_tokens or not self.gpu:
             return self.settings.micro_batch_tokens or 1536
-        per_token = ACTIVATION_BYTES * self.dtype.itemsize // 2 * config.num_hidden_layers * config.hidden_size
+        per_unit = FUSED_ACTIVATION_BYTES if fused else ACTIVATION_BYTES
+        per_token = per_unit * self.dtype.itemsize // 2 * config.num_hidden_layers * config.hidden_size
         return int(min(16384, torch.cuda.get_device_properties(self.device).total_memory // 3 // per_token))
 
     def autocast(self) -> torch.autocast:

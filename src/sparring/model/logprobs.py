@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from sparring.model import kernels
 from sparring.model.network import Network
 from sparring.model.packing import Row
 
@@ -16,21 +17,23 @@ class Chunk:
 
     span: slice
     """Its place among all completion tokens of the rows."""
-    distribution: Tensor  # [tokens, vocabulary], log-probabilities
-    targets: Tensor
-
-    @property
-    def logprobs(self) -> Tensor:
-        return self.distribution.gather(1, self.targets[:, None])[:, 0]
-
-    @property
-    def entropy(self) -> Tensor:
-        return -(self.distribution.exp() * self.distribution).sum(1)
+    logprobs: Tensor
+    entropy: Callable[[], Tensor]
+    """Without kernels it takes more passes over the vocabulary, so it is computed on demand."""
 
 
 def log_distribution(logits: Tensor, temperature: float) -> Tensor:
     """The sampler and the learner both go through here, so they cannot disagree about temperature."""
     return (logits if temperature == 1 else logits / temperature).log_softmax(-1)
+
+
+def predict(span: slice, logits: Tensor, targets: Tensor, temperature: float, fused: bool) -> Chunk:
+    if fused:
+        logprobs, entropy = kernels.Scores.apply(logits, targets, temperature)
+        return Chunk(span, logprobs, lambda: entropy)
+    distribution = log_distribution(logits.float(), temperature)
+    logprobs = distribution.gather(1, targets[:, None])[:, 0]
+    return Chunk(span, logprobs, lambda: -(distribution.exp() * distribution).sum(1))
 
 
 def visit_chunks(
@@ -40,7 +43,7 @@ def visit_chunks(
     results = []
     for start in range(0, len(targets), network.chunk_tokens):
         span = slice(start, start + network.chunk_tokens)
-        results.append(visit(Chunk(span, log_distribution(network.logits(features[span]), temperature), targets[span])))
+        results.append(visit(predict(span, network.logits(features[span]), targets[span], temperature, network.fused)))
     return torch.cat(results)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparring.model import attention
+from sparring.model import attention, fusion
 from sparring.model.hardware import Hardware
 from sparring.model.packing import Packed, Row, micro_batches
 
@@ -21,14 +21,21 @@ class Network:
         self.model = model.eval()  # for good: with dropout, sampler and learner would disagree
         self.hardware = hardware
         self.config = model.config.get_text_config()
-        self.micro_batch_tokens = hardware.micro_batch_tokens(self.config)
-        self.chunk_tokens = max(1, hardware.logits_per_chunk // self.config.vocab_size)
         self.fast = False
+        self.fused = False
+        """Whether the fast path runs on kernels."""
         if getattr(self.config, "attn_logit_softcapping", None):
             model.set_attn_implementation("eager")  # in some releases, the default attention ignores the cap
         obstacle = known_obstacle(self.config) if hardware.settings.fast_path else "hardware.fast_path is off"
         if obstacle := obstacle or self._try_fast_path():
             log.warning("%s takes the plain, slower path: %s.", model.name_or_path, obstacle)
+        elif hardware.kernels and (obstacle := self._try_kernels()):
+            log.warning("%s runs without GPU kernels, which is slower: %s.", model.name_or_path, obstacle)
+        self.micro_batch_tokens = hardware.micro_batch_tokens(self.config, self.fused)
+        self.chunk_tokens = max(1, hardware.logits_per_chunk(self.fused) // self.config.vocab_size)
+
+    def pack(self, rows: Sequence[Row]) -> Packed:
+        return Packed(rows, self.hardware.device, flash=self.fused and self.hardware.dtype == torch.bfloat16)
 
     def hidden(self, tokens: Tensor, positions: Tensor, layout: attention.Layout) -> Tensor:  # [tokens, hidden]
         inputs = {"input_ids": tokens[None], "position_ids": positions[None], "layout": layout}
@@ -53,13 +60,14 @@ class Network:
         """States and features from one pass. On the fast path they are the same tensor."""
         if not self.fast:
             return self._stock_forward(rows, predict)
-        packed = Packed(rows, self.hardware.device)
+        packed = self.pack(rows)
         states = self.hidden(packed.tokens, packed.positions, packed).index_select(0, packed.predictors)
         return states, states
 
     def logits(self, features: Tensor) -> Tensor:
         with self.hardware.autocast():
-            return (self.model.get_output_embeddings()(features) if self.fast else features).float()
+            logits: Tensor = self.model.get_output_embeddings()(features) if self.fast else features
+        return logits
 
     def _stock_forward(self, rows: Sequence[Row], predict: bool) -> tuple[Tensor, Tensor]:
         """The model's own forward on right-padded rows, with its head applied only where a completion is predicted."""
@@ -78,25 +86,46 @@ class Network:
             logits = self.model(input_ids=tokens, attention_mask=filled.long(), use_cache=False).logits[0]
         return states[0], logits
 
-    @torch.no_grad()
     def _try_fast_path(self) -> str | None:
         """Switches to the fast path if it agrees with the stock forward on a small tree. Otherwise says why not."""
-        ids = tuple(self.config.vocab_size * n // 97 for n in (5, 11, 23, 2, 41, 17, 7, 31, 13, 3, 59, 19))
-        rows = [Row(ids[:5], ids[5:9]), Row(ids[:5], ids[9:]), Row(ids[:2] + ids[8:], ids[2:6])]
         stock_attention = self.model.config._attn_implementation
-        expected = self.logits(self.features(rows))
+        self._expected = self._probe()
         self.fast = True
         try:
             self.model.set_attn_implementation(attention.NAME)
-            error = ((self.logits(self.features(rows)) - expected).norm() / expected.norm()).item()
-            if error < (1e-4 if self.hardware.dtype == torch.float32 else 0.1):
-                return None
-            obstacle = f"the fast path is {error:.2%} off the stock forward"
+            obstacle = self._disagreement("the fast path")
         except (TypeError, ValueError, AttributeError, IndexError) as failure:
             obstacle = f"its attention cannot be replaced ({failure})"
-        self.fast = False
-        self.model.set_attn_implementation(stock_attention)
+        if obstacle:
+            self.fast = False
+            self.model.set_attn_implementation(stock_attention)
         return obstacle
+
+    def _try_kernels(self) -> str | None:
+        """Likewise, from the fast path to its kernels."""
+        if not fusion.fusible(self.config):
+            return f"they serve only {', '.join(fusion.FAMILIES)} with SiLU"
+        self.fused = True
+        fusion.fuse(self.model)
+        try:
+            obstacle = self._disagreement("their result")
+        except Exception as failure:  # Triton fails in many ways, most often for want of a C compiler
+            obstacle = f"they failed to run ({failure})"
+        if obstacle:
+            self.fused = False
+            fusion.unfuse(self.model)
+        return obstacle
+
+    def _disagreement(self, subject: str) -> str | None:
+        error = ((self._probe() - self._expected).norm() / self._expected.norm()).item()
+        close = error < (1e-4 if self.hardware.dtype == torch.float32 else 0.1)
+        return None if close else f"{subject} is {error:.2%} off the stock forward"
+
+    @torch.no_grad()
+    def _probe(self) -> Tensor:
+        ids = tuple(self.config.vocab_size * n // 97 for n in (5, 11, 23, 2, 41, 17, 7, 31, 13, 3, 59, 19))
+        rows = [Row(ids[:5], ids[5:9]), Row(ids[:5], ids[9:]), Row(ids[:2] + ids[8:], ids[2:6])]
+        return self.logits(self.features(rows)).float().cpu()
 
 
 def known_obstacle(config: Any) -> str | None:

@@ -5,6 +5,7 @@ The tree has three levels: the stem that all prompts begin with, the rest of eac
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os.path import commonprefix
 
 import numpy as np
@@ -89,6 +90,27 @@ class Level:
         return out.flatten(0, 1).index_select(0, self.filled)
 
 
+class Ragged:
+    """Segments of all depths in one call of FlashAttention, without padding or a mask. For 16 bits, on a GPU.
+
+    Its causal pattern is aligned at the last key, so a segment sees all of the ancestors that are put before it.
+    """
+
+    def __init__(self, contexts: Sequence[Path], segments: Sequence[Path], device: torch.device) -> None:
+        paths = [np.concatenate(pair) for pair in zip(contexts, segments, strict=True)]
+        self.keys = torch.from_numpy(np.concatenate(paths)).to(device)
+        lengths = [[0, *map(len, side)] for side in (segments, paths)]
+        self.bounds = [torch.from_numpy(np.cumsum(side, dtype=np.int32)).to(device) for side in lengths]
+        self.longest = [max(2, *side) for side in lengths]  # at 1, it would take this for decoding, and drop the mask
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        key, value = (states.index_select(0, self.keys) for states in (key, value))
+        out: Tensor = torch.ops.aten._flash_attention_forward(
+            query, key, value, *self.bounds, *self.longest, 0.0, is_causal=True, return_debug_mask=False, scale=scale
+        )[0]
+        return out
+
+
 def gather(states: Tensor, table: Tensor) -> Tensor:
     return torch.unflatten(states.index_select(0, table.flatten()), 0, table.shape)
 
@@ -96,11 +118,10 @@ def gather(states: Tensor, table: Tensor) -> Tensor:
 class Packed:
     """The flat sequence of some rows, and the attention layout that goes with it."""
 
-    def __init__(self, rows: Sequence[Row], device: torch.device) -> None:
-        self._device = device
+    def __init__(self, rows: Sequence[Row], device: torch.device, flash: bool = False) -> None:
         self._tokens: list[int] = []
         self._positions: list[int] = []
-        self._levels: list[Level] = []
+        self._depths: list[tuple[list[Path], list[Path]]] = []  # contexts and segments
 
         prompts = list(dict.fromkeys(row.prompt for row in rows))
         stem = tuple(commonprefix(prompts))  # noqa: RUF071 (element by element is what is meant)
@@ -115,6 +136,11 @@ class Packed:
         by_row = dict(zip(distinct, paths, strict=True))
         self.paths = [by_row[row] for row in rows]
 
+        if flash:
+            contexts, segments = (list(chain(*side)) for side in zip(*self._depths, strict=True))
+            self._levels: list[Level | Ragged] = [Ragged(contexts, segments, device)]
+        else:
+            self._levels = [Level(*depth, device) for depth in self._depths]
         self.tokens = torch.tensor(self._tokens, device=device)
         self.positions = torch.tensor(self._positions, device=device)
         predictors = [path[len(row.prompt) - 1 :] for row, path in zip(rows, self.paths, strict=True)]
@@ -128,8 +154,9 @@ class Packed:
             self._tokens.extend(ids)
             self._positions.extend(range(len(context), len(context) + len(ids)))
         if used := [index for index, ids in enumerate(branches) if ids]:
-            self._levels.append(Level([contexts[i] for i in used], [segments[i] for i in used], self._device))
+            self._depths.append(([contexts[i] for i in used], [segments[i] for i in used]))
         return [np.concatenate(pair) for pair in zip(contexts, segments, strict=True)]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        return torch.cat([level.attend(query, key, value, scale) for level in self._levels])
+        outputs = [level.attend(query, key, value, scale) for level in self._levels]
+        return torch.cat(outputs) if outputs[1:] else outputs[0]

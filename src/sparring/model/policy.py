@@ -15,6 +15,7 @@ from transformers.pytorch_utils import Conv1D
 from sparring.errors import require
 from sparring.model.hardware import Hardware
 from sparring.model.loading import load_chat, load_model, read_tensors
+from sparring.model.lora import streamline
 from sparring.model.network import Network
 from sparring.model.prepacked import PrepackedLinear, prepack
 from sparring.model.sampler import Sampler
@@ -38,7 +39,7 @@ class Policy:
                 part.requires_grad_()
         else:
             torch.manual_seed(seed)
-            self._peft = add_lora(model, scope, settings)
+            self._peft = add_lora(model, scope, settings, self.network.fused)
         for weight in model.parameters():
             if weight.requires_grad or full:
                 weight.data = weight.data.to(torch.float32 if weight.requires_grad else hardware.dtype)
@@ -135,7 +136,7 @@ def chosen_blocks(model: Any, layers: list[int] | None) -> list[nn.Module]:
     return [blocks[layer] for layer in layers or range(count)]
 
 
-def add_lora(model: Any, blocks: list[nn.Module], settings: PolicySettings) -> Any:
+def add_lora(model: Any, blocks: list[nn.Module], settings: PolicySettings, fused: bool) -> Any:
     linear = {module for block in blocks for module in block.modules() if isinstance(module, nn.Linear | Conv1D)}
     config = LoraConfig(
         task_type="CAUSAL_LM",
@@ -148,4 +149,6 @@ def add_lora(model: Any, blocks: list[nn.Module], settings: PolicySettings) -> A
     for module in model.modules():
         if isinstance(module, LoraLayer):
             module.cast_input_dtype_enabled = False  # autocast lowers the small adapter instead of raising every input
+            if fused:
+                streamline(module)
     return adapted

@@ -6,6 +6,7 @@ A plain linear layer reorders its weights on every call, which at decoding's sma
 import torch
 from torch import Tensor, nn
 
+from sparring.model.fusion import join
 from sparring.model.network import Network
 
 
@@ -24,8 +25,11 @@ class PrepackedLinear(nn.Module):
 
 
 def prepack(network: Network) -> None:
-    """Swaps the layers in where they apply. The network can no longer be differentiated."""
+    """Lays the weights out for inference, as the device allows. The network can no longer be differentiated."""
     hardware = network.hardware
+    if network.fused:
+        join(network.model)
+        return
     if hardware.gpu or not network.fast or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return
     if hardware.dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():

@@ -91,11 +91,14 @@ class Sampler:
         decoding.start(pages)
         while True:
             fresh = tape.tokens[: len(requests), read:drawn].tolist()
-            running = [row for row in running if self._extend(completions[row], fresh[row], requests[row])]
             steps = min(self.buckets.stride, tape.sampling.max_tokens - drawn)
+            if self.buckets.overlap:
+                decoding.advance(running, steps)
+            running = [row for row in running if self._extend(completions[row], fresh[row], requests[row])]
             if not running or not steps:
                 break
-            decoding.advance(running, steps)
+            if not self.buckets.overlap:
+                decoding.advance(running, steps)
             read, drawn = drawn, drawn + steps
         logprobs = tape.logprobs[: len(requests), :drawn].tolist()
         return [
