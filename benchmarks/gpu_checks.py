@@ -12,6 +12,7 @@ import sys
 import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -24,6 +25,7 @@ from transformers import AutoModelForCausalLM
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 from workloads import QWEN_05B, QWEN_15B, SMOLLM2_135M, WORKLOADS, Shape, make_trainer
 
+import sparring
 from sparring.learn.trajectory import Trajectory
 from sparring.model import kernels
 from sparring.model.cache import Cache, Decode, FusedDecode
@@ -226,6 +228,21 @@ def gap_after_updates(workload, model, learning_rate=1e-3, **options):
     return (trainer.step(step)[0]["logprob_gap"] for step in range(1, 4))
 
 
+def whole_game(game, workload, model, *flags):
+    """A game as a user runs it, with its sandbox, validation and checkpoints: two steps, and a third after resuming."""
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        flags = [flag.format(model=model) for flag in flags]
+        preset = "gpu" if game in ("execute", "predict", "tictactoe") else None
+        run = sparring.train(game, preset=preset, out=folder, flags=flags, model=model, steps=2, eval={"limit": 8})
+        sparring.resume(run, steps=3)
+        rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+        return [row["logprob_gap"] for row in rows if row["kind"] == "train"]
+
+
+def game_check(game, *flags):
+    return THIN_15B, lambda workload, model: whole_game(game, workload, model, *flags), 0.05
+
+
 THIN_05B, THIN_15B, THIN_SMOL = (replace(s, num_hidden_layers=3) for s in (QWEN_05B, QWEN_15B, SMOLLM2_135M))
 THIN_QWEN3 = Shape("qwen3", 8192, 1024, 3, 16, 8, 3072)
 CHECKS = {  # the model's shape, the check, and the limit of every error that it yields
@@ -249,6 +266,13 @@ CHECKS = {  # the model's shape, the check, and the limit of every error that it
 if find_spec("bitsandbytes"):
     CHECKS["4-bit gap after updates"] = (QWEN_05B, partial(gap_after_updates, quantize="nf4"), 0.05)
 if DEVICE.type == "cuda":
+    CHECKS |= {
+        "game compress": game_check("compress", "--tasks=starter", "--seats.decoder.model={model}"),
+        "game golf": game_check("golf", "--tasks=starter"),
+        "game execute": game_check("execute", "--tasks=starter"),
+        "game predict, against a snapshot": game_check("predict", "--seats.predictor.player=snapshot"),
+        "game tictactoe": game_check("tictactoe"),
+    }
     CHECKS["bf16 flash attention"] = (None, partial(flash_attention, torch.bfloat16), 1e-2)
     for check in (norm_kernel, gate_kernel, rotary_kernel, score_kernels, draw_kernels, decode_kernels):
         name = check.__name__.replace("_", " ")

@@ -1,4 +1,4 @@
-# Each optimiser under each schedule, with the steps to a validation reward. The rates are first guesses: tune them too.
+# Each optimiser under each schedule, with the steps to a validation reward. SGD's rate is a first guess: tune it too.
 game: golf
 preset: cpu
 settings:
@@ -6,7 +6,7 @@ settings:
 variants:
   AdamW: {learn.optimizer: adamw}
   SGD: {learn.optimizer: sgd, learn.learning_rate: 0.01}
-  Adafactor: {learn.optimizer: adafactor, learn.learning_rate: 0.01}
+  Adafactor: {learn.optimizer: adafactor}
 grid:
   learn.schedule: [constant, linear, cosine]
 threshold: 0.5

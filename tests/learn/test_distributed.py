@@ -2,6 +2,7 @@ import os
 
 import torch
 from torch import distributed
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from sparring.learn.distributed import Ranks
 from sparring.learn.learner import Learner
@@ -19,9 +20,9 @@ def applied_gradient(model, share, ranks):
     batch = tiny.sample_batch(tiny.make_policy(model))
     for ppo in (None, PPOSettings()):
         learner = Learner(tiny.make_policy(model), LearnSettings(1e-12, max_grad_norm=1e9), ranks, ppo)
-        learner.optimizer.register_step_pre_hook(record)
-        learner.update(batch[share], step=1)
-        learner.update(batch[share], step=2, replay=[trajectory.row for trajectory in batch[:2]][share])
+        with register_optimizer_step_pre_hook(record):
+            learner.update(batch[share], step=1)
+            learner.update(batch[share], step=2, replay=[trajectory.row for trajectory in batch[:2]][share])
     return torch.cat(seen)
 
 

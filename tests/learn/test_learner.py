@@ -74,7 +74,7 @@ def test_the_gradient_does_not_depend_on_the_micro_batch(model, rows):
     assert len(list(policy.network.micro_batches([trajectory.row for trajectory in batch]))) == 1
     whole = learner.accumulate(batch)
     expected = gradient(policy.weights.values())
-    learner.optimizer.zero_grad()
+    learner.optimizer.algorithm.zero_grad()
     policy.network.micro_batches = lambda some: [range(len(some))[n : n + rows] for n in range(0, len(some), rows)]
     assert learner.accumulate(batch) == pytest.approx(whole, abs=1e-5)
     torch.testing.assert_close(gradient(policy.weights.values()), expected, atol=1e-6, rtol=1e-4)
@@ -88,7 +88,7 @@ def test_rows_without_advantage_are_skipped_but_still_count_in_the_mean(model):
     policy.network.model.get_input_embeddings().register_forward_pre_hook(lambda _, args: sizes.append(args[0].numel()))
     learner.accumulate(batch)
     skipping = gradient(policy.weights.values())
-    learner.optimizer.zero_grad()
+    learner.optimizer.algorithm.zero_grad()
     learner.accumulate([replace(trajectory, advantage=trajectory.advantage or 1e-20) for trajectory in batch])
     torch.testing.assert_close(gradient(policy.weights.values()), skipping)
     assert sizes[0] < sizes[1]
@@ -129,7 +129,7 @@ def test_several_updates_per_batch_go_off_policy_and_are_clipped(model):
     policy = tiny.make_policy(model)
     learner = Learner(policy, LearnSettings(learning_rate=0.01, epochs=3, minibatches=2))
     metrics = learner.update(tiny.sample_batch(policy), step=1)
-    assert {int(state["step"]) for state in learner.optimizer.state.values()} == {6}
+    assert {int(state["step"]) for state in learner.optimizer.algorithm.state.values()} == {6}
     assert metrics["clipped_share"] > 0.1
     assert metrics["logprob_gap"] < 1e-5
 

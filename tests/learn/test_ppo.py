@@ -143,7 +143,9 @@ def test_a_cold_critics_errors_do_not_shrink_the_policys_gradient(model):
     for scale in (1, 1000):
         learner = make_learner(model)
         weights = learner.policy.weights.values()
-        learner.optimizer.register_step_pre_hook(lambda *_, weights=weights: gradients.append(gradient(weights)))
+        learner.optimizer.algorithm.register_step_pre_hook(
+            lambda *_, weights=weights: gradients.append(gradient(weights))
+        )
         learner.update([replace(t, advantage=t.advantage * scale) for t in tiny.sample_batch(learner.policy)], step=1)
     assert gradients[0].norm() > 0.1
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
@@ -186,7 +188,9 @@ def test_replay_adds_the_weighted_likelihood_of_its_rows_once_in_each_epoch(mode
 
     def update(replay):
         learner, seen = Learner(tiny.make_policy(model, {"method": "full"}), settings, ppo=ppo), []
-        learner.optimizer.register_step_pre_hook(lambda *_: seen.append(gradient(learner.policy.weights.values())))
+        learner.optimizer.algorithm.register_step_pre_hook(
+            lambda *_: seen.append(gradient(learner.policy.weights.values()))
+        )
         return learner.update(tiny.sample_batch(learner.policy), 1, replay), torch.stack(seen).mean(0)
 
     (without, plain), (metrics, mixed) = update(()), update(rows)

@@ -56,7 +56,9 @@ def test_trained_weights_and_optimiser_state_are_fp32_so_small_updates_count(mod
     before = [weight.clone() for weight in policy.weights.values()]
     assert learner.update(tiny.sample_batch(policy), step=1)["logprob_gap"] < 0.05
     for old, weight in zip(before, policy.weights.values(), strict=True):
-        assert {weight.dtype, *(value.dtype for value in learner.optimizer.state[weight].values())} == {torch.float32}
+        assert {weight.dtype, *(value.dtype for value in learner.optimizer.algorithm.state[weight].values())} == {
+            torch.float32
+        }
         assert (old != weight).float().mean() > 0.9
     assert {w.dtype for w in policy.network.model.parameters() if not w.requires_grad} <= {torch.bfloat16}
 

@@ -17,6 +17,7 @@ from sparring.runs.folder import EPISODES, RunFolder
 from sparring.workflows import findings
 from sparring.workflows.study import Trial
 from sparring.workflows.sweep import slots
+from tests import tiny
 from tests.workflows.test_train import GAME, read
 
 READY = sorted((Path(__file__).parents[2] / "studies").glob("*.yaml"))
@@ -127,3 +128,25 @@ def test_a_trend_along_the_grid_is_reported_with_its_p_value():
     rows = [{"variant": str(n), "grid": {"size": n}, "failed": [], "runs": {"a": {"reward": n**2}}} for n in range(4)]
     [trend] = findings.grids(rows)
     assert trend.rows == [["size", "reward", "+1.00", f"{2 / 24:.3f}"]]
+
+
+def test_models_of_other_architectures_and_tokenizers_are_compared_on_the_same_tasks(model, tmp_path, monkeypatch):
+    other = tiny.make_model(tmp_path / "gpt2", "gpt2")
+    tokenizer = json.loads(Path(other, "tokenizer.json").read_text())
+    tokenizer["model"]["vocab"]["wo"] = tokenizer["model"]["vocab"].pop("ab")
+    tokenizer["model"]["merges"] = [["w", "o"]]
+    Path(other, "tokenizer.json").write_text(json.dumps(tokenizer))
+    own, merged = (tiny.make_policy(path).chat.encode("word = 1") for path in (model, other))
+    assert len(merged) == len(own) - 1
+
+    def train_here(trials, jobs):
+        for trial in trials:
+            (tmp_path / "run.yaml").write_text(trial.experiment.to_yaml())
+            sparring.train(GAME, config=tmp_path / "run.yaml", out=trial.folder.path)
+
+    monkeypatch.setattr(studies, "train_all", train_here)
+    file = write(tmp_path, model, steps=1, variants={"llama": None, "gpt2": {"model": other}}, seeds=[0])
+    llama, gpt2 = sparring.sweep(file, out=tmp_path / "out")
+    played = [[row["task_id"] for row in read(tmp_path / f"out/{n}/seed-0", EPISODES)] for n in ("llama", "gpt2")]
+    assert played[0] == played[1] != []
+    assert gpt2["reward_over_first"]["mean"] == pytest.approx(gpt2["reward"]["mean"] - llama["reward"]["mean"])

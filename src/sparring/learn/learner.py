@@ -1,9 +1,8 @@
-"""Updates the policy from a batch of trajectories, and holds the optimiser's state."""
+"""Updates the policy from a batch of trajectories."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from math import isfinite
 from pathlib import Path
 from statistics import fmean
 from typing import TypeVar
@@ -16,6 +15,7 @@ from sparring.errors import require
 from sparring.learn.critic import Critic
 from sparring.learn.distributed import Ranks
 from sparring.learn.loss import clipped_loss, kl_estimate
+from sparring.learn.optimizers import Optimizer
 from sparring.learn.settings import LearnSettings, PPOSettings
 from sparring.learn.trajectory import Trajectory
 from sparring.model.loading import read_tensors
@@ -35,17 +35,16 @@ class Learner:
         self.policy = policy
         self.ranks = ranks or Ranks()
         self.settings = settings
-        self.optimizer = torch.optim.AdamW(policy.weights.values(), weight_decay=settings.weight_decay, fused=True)
+        self.optimizer = Optimizer(settings.optimizer, policy.weights, settings.weight_decay)
+        self._warm_optimizer = Optimizer("adamw", policy.weights, settings.weight_decay)
         self.critic = Critic(policy.network, ppo, self.ranks) if ppo else None
-        self._weights = dict(policy.weights)
-        if self.critic:
-            head, rate = self.critic.head, self.critic.settings.value_learning_rate
-            self._weights.update(head.named_parameters(CRITIC))
-            self.optimizer.add_param_group({"params": list(head.parameters()), "lr": rate, "weight_decay": 0.0})
+        head = dict(self.critic.head.named_parameters(CRITIC)) if self.critic else {}
+        self._head_optimizer = Optimizer("adamw", head) if head else None
+        self._weights = policy.weights | head
 
     def begin(self) -> None:
         """Marks the start of reinforcement learning. What a warm start did belongs to the reference."""
-        self.optimizer.state.clear()
+        self._warm_optimizer.algorithm.state.clear()
         if self.settings.beta:
             self.policy.fix_reference()
 
@@ -69,7 +68,7 @@ class Learner:
                 if replay_tokens:
                     term = self._accumulate_imitation(rows, replay_tokens / settings.replay_weight)
                     update |= {"loss": update["loss"] + term, "replay_loss": term / settings.replay_weight}
-                updates.append(update | {"grad_norm": self._apply(learning_rate)})
+                updates.append(update | {"grad_norm": self._apply(self.optimizer, learning_rate)})
         return {name: fmean(update[name] for update in updates) for name in updates[0]} | {
             # From the samples, since the learner skips rows: the mean surprise is an unbiased estimate.
             "entropy": -fmean(logprob for trajectory in batch for logprob in trajectory.logprobs),
@@ -122,7 +121,7 @@ class Learner:
     def imitate(self, rows: Sequence[Row], learning_rate: float) -> dict[str, float]:
         """One supervised update toward the rows' completions."""
         loss = self._accumulate_imitation(rows, self._count_tokens(rows))
-        return {"loss": loss, "grad_norm": self._apply(learning_rate)}
+        return {"loss": loss, "grad_norm": self._apply(self._warm_optimizer, learning_rate)}
 
     def _accumulate_imitation(self, rows: Sequence[Row], divisor: float) -> float:
         network = self.policy.network
@@ -135,17 +134,14 @@ class Learner:
     def _count_tokens(self, rows: Sequence[Row]) -> int:
         return self.ranks.total(sum(len(row.completion) for row in rows), self.policy.network.hardware.device)
 
-    def _apply(self, learning_rate: float) -> float:
+    def _apply(self, optimizer: Optimizer, learning_rate: float) -> float:
         self.ranks.sum_gradients(self._weights.values())
+        norm = optimizer.step(learning_rate, self.settings.max_grad_norm)
         # The value head is clipped apart, so that a cold critic's large errors do not shrink the policy's update.
-        groups, limit = self.optimizer.param_groups, self.settings.max_grad_norm
-        norms = [torch.nn.utils.clip_grad_norm_(group["params"], limit).item() for group in groups]
-        require(isfinite(sum(norms)), "the gradient is not finite; lower the learning rate in config.yaml, and resume")
-        self.optimizer.param_groups[0]["lr"] = learning_rate
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        if self.critic and self._head_optimizer:
+            self._head_optimizer.step(self.critic.settings.value_learning_rate, self.settings.max_grad_norm)
         self.policy.changed()
-        return norms[0]
+        return norm
 
     def _minibatches(self, batch: Sequence[Trajectory]) -> list[Sequence[Trajectory]]:
         """Equal runs of the batch, ordered by prompt so that each prompt is still shared."""
@@ -172,8 +168,8 @@ class Learner:
         tensors = {f"reference/{name}": weight for name, weight in self.policy.reference.items()}
         if self.critic:
             tensors |= self.critic.head.state_dict(prefix=f"weight/{CRITIC}.")
-        for name, weight in self._weights.items():
-            tensors |= {f"{kind}/{name}": value for kind, value in self.optimizer.state.get(weight, {}).items()}
+        for optimizer in filter(None, (self.optimizer, self._head_optimizer)):
+            tensors |= optimizer.state()
         save_file(tensors, folder / STATE_FILE)
 
     def load(self, folder: Path) -> None:
@@ -188,11 +184,11 @@ class Learner:
                 head[name].copy_(value)
                 continue
             require(name in self._weights, f"{folder} was trained with other policy settings")
-            weight = self._weights[name]
             if kind == "reference":
-                self.policy.reference[name] = value.to(weight.device, copy=True)
-            else:
-                self.optimizer.state[weight][kind] = value.to(weight.device, copy=True)
+                self.policy.reference[name] = value.to(self._weights[name].device, copy=True)
+                continue
+            for optimizer in filter(None, (self.optimizer, self._head_optimizer)):
+                optimizer.restore(kind, name, value)
 
 
 def divide(items: Sequence[T], count: int) -> list[Sequence[T]]:

@@ -11,7 +11,7 @@ FINAL_SHARE = 0.1  # of the learning rate, where a decay ends; a run that goes o
 
 @dataclass(frozen=True)
 class LearnSettings:
-    """The update: a clipped objective under AdamW, whatever the algorithm."""
+    """The update: a clipped objective, whatever the algorithm."""
 
     learning_rate: float = 5e-5
     """Peak learning rate."""
@@ -38,9 +38,11 @@ class LearnSettings:
     max_grad_norm: float = 1.0
     """Gradients are scaled down to this norm."""
     weight_decay: float = 0.0
-    """AdamW's weight decay."""
+    """The optimiser's weight decay."""
     replay_weight: float = 0.2
     """Weight of the supervised loss on replayed answers."""
+    optimizer: Literal["adamw", "sgd", "adafactor"] = "adamw"
+    """SGD has momentum 0.9, and needs a far larger learning rate. The warm start and the critic always use AdamW."""
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "clip", "epochs", "minibatches", "max_grad_norm"):

@@ -1,9 +1,7 @@
-# MBPP with a small base model: under an hour on one CPU core.
-model: HuggingFaceTB/SmolLM2-135M
+# MBPP with a small base model: about half an hour on two CPU cores.
+model: HuggingFaceTB/SmolLM2-360M
 tasks: mbpp
-steps: 100
-game:
-  partial: 0.3 # a model this small seldom passes, and a group that ties teaches nothing
+steps: 45
 seats:
   coder:
     max_tokens: 80
@@ -15,4 +13,4 @@ learn:
   learning_rate: 3e-4
   schedule: linear
 eval:
-  every: 25
+  every: 15
