@@ -1,7 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparring.tasks.curriculum import Curriculum, CurriculumSettings, Progress, equal_rungs
+from sparring.sequences import divide
+from sparring.tasks.curriculum import Curriculum, CurriculumSettings, Progress
 
 RUNGS = [["a", "b"], [], ["c"], ["d"]]
 
@@ -46,7 +47,7 @@ def test_saved_progress_gives_way_to_edited_settings():
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, 1), min_size=4, unique=True), st.integers(2, 9), st.lists(st.booleans()))
 def test_training_begins_with_the_easiest_tasks_and_never_gets_easier(difficulties, count, successes):
-    rungs = equal_rungs(sorted(difficulties), count)
+    rungs = divide(sorted(difficulties), count)
     assert [task for rung in rungs for task in rung] == sorted(difficulties)
     curriculum = Curriculum(rungs, CurriculumSettings(window=1))
     pools = [curriculum.tasks]

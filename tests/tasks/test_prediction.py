@@ -64,6 +64,7 @@ def test_a_file_holds_calls_or_scripts_in_any_order(tmp_path):
         ([ROW, ROW], "line 2: task id sample_0 is already used"),
         ([{"id": 1, "code": "print(1)"}], "'output' is missing"),
         ([ROW | {"output": 3}], "'output' must be a non-empty string"),
+        ([ROW | {"code": "def\xa0f(): pass"}], "line 1: the program is not valid Python: .*U.00A0"),
         ([ROW | {"split": "train"}], "never trains"),
     ],
 )

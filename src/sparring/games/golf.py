@@ -15,7 +15,7 @@ from sparring.judge.shrink.packing import unpack
 from sparring.rollout.game import Game, Outcome
 from sparring.rollout.players import Completion, Prompt, PromptTooLong, Seat
 from sparring.rollout.table import Table
-from sparring.tasks.curriculum import equal_rungs
+from sparring.sequences import divide
 from sparring.tasks.grid_prompts import examples_text, fitting_examples, summary
 from sparring.tasks.grids import GridTask, load_grid_tasks, with_starter_tasks
 from sparring.tasks.splits import Splits
@@ -86,7 +86,7 @@ class Golf(Game[GridTask]):
         ordered = sorted(tasks, key=lambda task: task.difficulty)
         others = [task for task in ordered if not task.references]
         starter = [task for task in ordered if task.references]
-        return [starter, *equal_rungs(others, self.rungs)]
+        return [starter, *divide(others, self.rungs)]
 
     async def play(self, task: GridTask, table: Table) -> Outcome:
         known = table.best if table.deal.random() < self.shorten else None

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
 
 import torch
 from safetensors.torch import save_file
@@ -22,10 +21,10 @@ from sparring.model.loading import read_tensors
 from sparring.model.logprobs import Chunk, backpropagate, score
 from sparring.model.packing import Row, group_by_prompt
 from sparring.model.policy import Policy
+from sparring.sequences import chunks, divide
 
 STATE_FILE = "learner.safetensors"
 CRITIC = "critic"
-T = TypeVar("T")
 
 
 class Learner:
@@ -147,7 +146,7 @@ class Learner:
         """Equal runs of the batch, ordered by prompt so that each prompt is still shared."""
         groups = group_by_prompt([trajectory.row.prompt for trajectory in batch])
         ordered = [batch[index] for group in groups.values() for index in group]
-        return divide(ordered, min(self.settings.minibatches, len(batch)))
+        return chunks(ordered, self.settings.minibatches)
 
     def _micro_batches(self, batch: Sequence[Trajectory]) -> Iterator[list[Trajectory]]:
         for temperature in dict.fromkeys(trajectory.temperature for trajectory in batch):
@@ -189,7 +188,3 @@ class Learner:
                 continue
             for optimizer in filter(None, (self.optimizer, self._head_optimizer)):
                 optimizer.restore(kind, name, value)
-
-
-def divide(items: Sequence[T], count: int) -> list[Sequence[T]]:
-    return [items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)]

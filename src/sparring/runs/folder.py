@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring.errors import UsageError, require
+from sparring.paths import replacing, sync
 from sparring.runs.logs import append_rows, rows_in
 
 FORMAT = 1
@@ -47,10 +48,8 @@ class RunFolder:
         (self.path / "run.json").write_text(json.dumps({"format": FORMAT, **identity}, indent=2) + "\n")
 
     def save_config(self, config: str) -> None:
-        draft = self.config.with_suffix(".unfinished")
-        draft.write_text(config, encoding="utf-8")
-        sync(draft)
-        draft.replace(self.config)
+        with replacing(self.config) as draft:
+            draft.write_text(config, encoding="utf-8")
 
     def identity(self) -> dict[str, Any]:
         require((self.path / "run.json").is_file(), f"{self.path} is not a run folder: it has no run.json")
@@ -130,11 +129,3 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise UsageError(f"{path} is damaged: {error}") from error
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

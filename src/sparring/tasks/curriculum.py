@@ -71,7 +71,3 @@ class Curriculum(Generic[T]):
         mastered = len(progress.recent) == settings.window and fmean(progress.recent) >= settings.threshold
         if mastered or (settings.patience and progress.steps >= settings.patience):
             self.progress = Progress(progress.rung + 1)
-
-
-def equal_rungs(ordered: Sequence[T], count: int) -> list[Sequence[T]]:
-    return [ordered[len(ordered) * n // count : len(ordered) * (n + 1) // count] for n in range(count)]

@@ -1,13 +1,13 @@
 """MBPP (Austin et al. 2021, CC-BY-4.0): fetching it, recognising it, and its official splits."""
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sparring.errors import UsageError, require
+from sparring.paths import replacing
 from sparring.tasks.rows import MAX_BYTES, Row, parse_rows, read_rows
 from sparring.tasks.splits import SplitName, fingerprint
 
@@ -84,7 +84,8 @@ def fetch(edition: Edition, check: Callable[[list[Row]], object]) -> list[Row]:
         data = _download(edition.url)
         rows = _complete(parse_rows(data, edition.url), edition)
         check(rows)
-        _write_atomically(path, data)
+        with replacing(path) as draft:
+            draft.write_bytes(data)
     except (OSError, UsageError) as error:
         raise UsageError(
             f"could not download MBPP to {path}: {error}\n"
@@ -107,11 +108,3 @@ def _download(url: str) -> bytes:
             return bytes(response.read(MAX_BYTES + 1))
     except HTTPException as error:
         raise OSError(repr(error)) from error
-
-
-def _write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(data)
-        draft.replace(path)

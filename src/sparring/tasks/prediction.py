@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sparring.errors import UsageError, require
 from sparring.judge.printout import visible
+from sparring.judge.syntax import parse
 from sparring.paths import home_expanded
 from sparring.tasks.rows import Row, by_id, parse_rows, read_rows
 from sparring.tasks.splits import SplitName, Splits, named_splits, sha256, split_by_seed
@@ -65,6 +66,10 @@ def _quiz(name: str, row: Row) -> Quiz:
     code = row.text("code").strip("\n")
     if row.fields.get("input") is not None:
         code += f"\nprint(repr(f({row.text('input', optional=True)})))"
+    try:
+        parse(code)
+    except SyntaxError as error:
+        raise row.error(f"the program is not valid Python: {error}".replace("<unknown>, ", "its ")) from None
     return Quiz(f"quiz/{name}", code, visible(row.text("output")))
 
 

@@ -3,11 +3,10 @@
 import os
 import zipfile
 from collections.abc import Callable, Collection, Container, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from sparring.errors import UsageError, listing, require
-from sparring.paths import StrPath, home_expanded
+from sparring.paths import StrPath, home_expanded, replacing
 from sparring.tasks.archive import TASK_ID, find_files
 
 MAX_SOLUTION_BYTES = 8 * 2**20
@@ -50,20 +49,11 @@ def existing_submission(out: Path, ids: Collection[str]) -> dict[str, bytes]:
 def write_submission(path: StrPath, solutions: Mapping[str, bytes]) -> None:
     """Replace `path` at one stroke with a zip whose bytes depend only on the solutions."""
     target = home_expanded(path)
-    draft = target.parent / f".{target.name}.{os.getpid()}.tmp"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for task_id in sorted(solutions):
-                    member = zipfile.ZipInfo(f"{task_id}.py")  # dated 1980, and stored, so no zlib version shows
-                    member.external_attr = 0o100644 << 16
-                    archive.writestr(member, solutions[task_id])
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with replacing(target) as draft, zipfile.ZipFile(draft, "w") as archive:
+            for task_id in sorted(solutions):
+                member = zipfile.ZipInfo(f"{task_id}.py")  # dated 1980, and stored, so no zlib version shows
+                member.external_attr = 0o100644 << 16
+                archive.writestr(member, solutions[task_id])
     except OSError as error:
         raise UsageError(f"{target}: cannot be written ({error.strerror})") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from sparring.runs.logs import Row
-from sparring.runs.report.thinning import chunks, spread
+from sparring.sequences import chunks, spread
 
 Point = tuple[float, float]  # step, value
 BUCKETS = 250  # about one for each pixel of a chart

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from sparring.runs.logs import Row, rows_in
-from sparring.runs.report.thinning import chunks, spread
+from sparring.sequences import chunks, spread
 
 Stage = tuple[str, Mapping[str, float]]  # its name, and the success rate by task id
 STAGES, COLUMNS, TASKS, CHARACTERS = 30, 20, 1000, 4000

@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
 from sparring.errors import UsageError, require
+from sparring.paths import replacing
 from sparring.runs.folder import EPISODES, METRICS, RunFolder
 from sparring.runs.logs import rows_in
 from sparring.runs.report.curves import curves, time_spent, warnings
@@ -40,16 +40,11 @@ def write_report(runs: Sequence[RunFolder], out: Path, grids: Sequence[Grid] = (
         data=embedded(data),
         grids=embedded(grids),
     )
-    draft = out.with_name(f".report-{os.urandom(4).hex()}.unfinished")  # training may be writing the same page
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(page, encoding="utf-8")
-        draft.replace(out)
+        with replacing(out) as draft:
+            draft.write_text(page, encoding="utf-8")
     except OSError as error:
         raise UsageError(f"cannot write the report {out}: {error.strerror}") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def embedded(data: object) -> str:

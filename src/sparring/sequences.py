@@ -1,4 +1,4 @@
-"""Cuts long lists down."""
+"""Cuts lists up, and down."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -6,9 +6,14 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
-    count = min(most, len(items))
+def divide(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    """Into `count` runs whose lengths differ by at most one."""
     return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
+
+
+def chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """The same, but none is empty."""
+    return divide(items, min(most, len(items)))
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:
