@@ -7,7 +7,7 @@ import pytest
 
 import sparring
 from sparring.games.tictactoe import Board, Match, TicTacToe, any_move, best_move, payoffs
-from sparring.rollout.driver import Driver
+from sparring.rollout.driver import Driver, Examiner
 from sparring.rollout.players import ScriptPlayer
 from sparring.workflows.scores import pooled
 from tests.scripted import Scripted
@@ -79,7 +79,7 @@ def test_random_against_random_has_the_known_odds():
 
     assert [round(float(100 * odds(Board(), winner)), 1) for winner in ("X", "O", None)] == [58.5, 28.8, 12.7]
     driver = Driver(TicTacToe(), dict.fromkeys("XO", ScriptPlayer(any_move)), None, ("X", "O"))
-    scores = pooled(driver.examine([Match(str(n)) for n in range(1000)], "0").episodes)
+    scores = pooled(Examiner(driver, "0").play([Match(str(n)) for n in range(1000)]).episodes)
     assert scores["X_vs_random/win_rate"] == pytest.approx(0.585, abs=0.04)
     assert scores["O_vs_random/win_rate"] == pytest.approx(0.288, abs=0.04)
     assert scores["X_vs_minimax/win_rate"] == scores["O_vs_minimax/win_rate"] == scores["illegal_rate"] == 0

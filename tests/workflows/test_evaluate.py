@@ -7,7 +7,7 @@ import sparring
 from sparring import Outcome, UsageError
 from sparring.cli import main
 from sparring.games.compress import Compress, overlaps
-from sparring.rollout.driver import Driver
+from sparring.rollout.driver import Driver, Examiner
 from sparring.runs.folder import RunFolder
 from sparring.workflows.emergence import control_messages
 from sparring.workflows.results import write_results
@@ -102,7 +102,7 @@ def test_the_judge_gives_the_samples_the_verdicts_that_they_had(judge, tmp_path)
     tasks = STARTER.test[:6]
     codes = iter([task.reference.replace(task.tests.entry, "renamed") for task in tasks[:4]] + ["def f(): 0", "def f("])
     players = {"encoder": Scripted(lambda prompt: "x", learns=True), "decoder": Scripted(lambda prompt: next(codes))}
-    rollout = Driver(Compress(), players, judge, ("encoder",)).examine(tasks, "0")
+    rollout = Examiner(Driver(Compress(), players, judge, ("encoder",)), "0").play(tasks)
     write_results(tmp_path, Compress(), [], {"untrained": rollout}, {})
     verdicts = sparring.judge_python(tmp_path / "samples.jsonl", tasks="starter")
     assert (

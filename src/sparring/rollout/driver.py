@@ -15,7 +15,7 @@ from typing import Any
 from sparring.errors import UsageError, require
 from sparring.judge.python import Judge
 from sparring.rollout.game import Game, Outcome, Task, digest
-from sparring.rollout.players import Player, PromptTooLong, ScriptPlayer, Tokens
+from sparring.rollout.players import Player, PromptTooLong, Script, ScriptPlayer, Tokens
 from sparring.rollout.table import Request, Room, Table, Turn
 from sparring.runs.store import Solution
 
@@ -135,21 +135,6 @@ class Driver:
         ]
         return rollout
 
-    def examine(self, tasks: Sequence[Task], seed: str, attempts: int = 1) -> Rollout:
-        """Plays as seated or, if the game has scripts, from each of the policy's seats against each script."""
-        total = Rollout()
-        for driver in list(self._lineups()) or [self]:
-            rollout = driver.play(tasks, attempts, seed, learning=False)
-            total.episodes += rollout.episodes
-            total.skipped |= rollout.skipped
-        return total
-
-    def _lineups(self) -> Iterator["Driver"]:
-        for name, script in self.game.scripts.items():
-            for seat in self.learners:
-                players = dict.fromkeys(self.players, ScriptPlayer(script)) | {seat: self.players[seat]}
-                yield replace(self, players=players, learners=(seat,), lineup=f"{seat}_vs_{name}")
-
     def _serve(self, waiting: Mapping[int, Request], rollout: Rollout) -> dict[int, Any]:
         batches: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for index, request in waiting.items():
@@ -168,3 +153,33 @@ class Driver:
 
     def _run(self, orders: Sequence[tuple[Any, Any]]) -> list[Any]:
         return list(self.judge.sandbox.map(lambda order: order[0](order[1]), orders))
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Plays without learning: as seated or, if the game has scripts, from each of the policy's seats against each."""
+
+    driver: Driver
+    seed: str
+    attempts: int = 1
+
+    def play(self, tasks: Sequence[Task]) -> Rollout:
+        total = Rollout()
+        for driver in list(self._lineups()) or [self.driver]:
+            rollout = driver.play(tasks, self.attempts, self.seed, learning=False)
+            total.episodes += rollout.episodes
+            total.skipped |= rollout.skipped
+        return total
+
+    def with_stand_in(self, seat: str, script: Script) -> "Examiner":
+        """The other players stay, with the answers that they remember."""
+        players = {**self.driver.players, seat: ScriptPlayer(script)}
+        learners = tuple(other for other in self.driver.learners if other != seat)
+        return replace(self, driver=replace(self.driver, players=players, learners=learners))
+
+    def _lineups(self) -> Iterator[Driver]:
+        seated = self.driver.players
+        for name, script in self.driver.game.scripts.items():
+            for seat in self.driver.learners:
+                players = dict.fromkeys(seated, ScriptPlayer(script)) | {seat: seated[seat]}
+                yield replace(self.driver, players=players, learners=(seat,), lineup=f"{seat}_vs_{name}")

@@ -10,12 +10,11 @@ from typing import Any
 from python_minifier import minify
 
 from sparring.games.compress import statement, words
-from sparring.rollout.driver import Rollout
+from sparring.rollout.driver import Examiner, Rollout
 from sparring.runs.folder import EPISODES, RunFolder
 from sparring.tasks.python import PythonTask
 from sparring.workflows import display
 from sparring.workflows.scores import Scores, by_task, levels, means, paired_changes
-from sparring.workflows.trainer import Trainer
 
 FOLLOWED_TASKS = 3
 SHOWN_STAGES = 8
@@ -48,12 +47,12 @@ def control_messages(sent: Mapping[PythonTask, str], count: Callable[[str], int]
     return {name: {task.id: write(task) for task in sent} for name, write in controls.items()}
 
 
-def play_controls(trainer: Trainer, rollout: Rollout) -> dict[str, Scores]:
+def play_controls(examiner: Examiner, rollout: Rollout) -> dict[str, Scores]:
     sent: dict[Any, str] = {e.task: e.outcome.shown["message"] for e in reversed(rollout.episodes)}
     scores = {}
-    for name, messages in control_messages(sent, trainer.players["decoder"].count_tokens).items():
+    for name, messages in control_messages(sent, examiner.driver.players["decoder"].count_tokens).items():
         display.say(f"Playing the control: {name}")
-        scores[name] = by_task(trainer.evaluate(list(sent)[::-1], stand_ins={"encoder": partial(_look_up, messages)}))
+        scores[name] = by_task(examiner.with_stand_in("encoder", partial(_look_up, messages)).play(list(sent)[::-1]))
     return scores
 
 

@@ -43,12 +43,13 @@ class Evaluation:
                     display.say(f"Playing {len(self.tasks)} {self.split} tasks: {stage}")
                     if checkpoint:
                         trainer.load(checkpoint, learning=False)
-                    rollout = rollouts[stage] = trainer.evaluate(self.tasks, self.samples)
+                    examiner = trainer.examiner(self.samples)
+                    rollout = rollouts[stage] = examiner.play(self.tasks)
                     rows.append(self._row(stage, rollout, scores) | {"protocol": protocol})
                     scores[stage] = by_task(rollout)
                 if contender is subject and self.controls and isinstance(trainer.game, Compress):
-                    controls = emergence.play_controls(trainer, rollout)
-                del trainer  # before the next one's models load
+                    controls = emergence.play_controls(examiner, rollout)
+                del trainer, examiner  # before the next one's models load
 
         display.show_comparison(self.split.capitalize(), scores)
         display.show_passes(scores)

@@ -129,7 +129,7 @@ class Loop:
 
     def _validate(self, step: int, stage: str) -> Scores:
         started = perf_counter()
-        rollout = self.trainer.evaluate(self.validation)
+        rollout = self.trainer.examiner().play(self.validation)
         self.store.add(rollout.solutions("validation"))
         where = {"kind": "eval", "step": step, "stage": stage}
         summary = summarise(rollout)

@@ -14,9 +14,9 @@ from sparring.model.hardware import Hardware
 from sparring.model.packing import Row
 from sparring.model.policy import Policy
 from sparring.model.snapshot import Snapshot
-from sparring.rollout.driver import Driver, Episode, Rollout
+from sparring.rollout.driver import Driver, Episode, Examiner, Rollout
 from sparring.rollout.game import Task
-from sparring.rollout.players import Completion, Prompt, Remembering, Script, ScriptPlayer
+from sparring.rollout.players import Completion, Prompt, Remembering
 from sparring.tasks.curriculum import Curriculum, Progress
 from sparring.tasks.draw import Draw
 from sparring.workflows.credit import Credit, Groups, contested, group
@@ -128,15 +128,10 @@ class Trainer:
         rows = [Row(chat.prompt(p.messages, p.opening), (*chat.encode(text), chat.end_of_turn)) for p, text in lessons]
         return [row for row in rows if len(row.prompt) + len(row.completion) <= chat.context]
 
-    def evaluate(
-        self, tasks: Sequence[Task], samples: int = 1, stand_ins: Mapping[str, Script] | None = None
-    ) -> Rollout:
-        """With one sample, the policy is greedy. `stand_ins` take the seats that they name."""
-        scripted = {seat: ScriptPlayer(script) for seat, script in (stand_ins or {}).items()}
-        players = for_evaluation(self.players, greedy=samples == 1) | scripted
-        learners = tuple(seat for seat in self._driver.learners if seat not in scripted)
-        driver = replace(self._driver, players=players, learners=learners)
-        return driver.examine(tasks, f"{self.settings.seed}/eval", samples)
+    def examiner(self, samples: int = 1) -> Examiner:
+        """For the weights as they are now. With one sample, the policy is greedy."""
+        players = for_evaluation(self.players, greedy=samples == 1)
+        return Examiner(replace(self._driver, players=players), f"{self.settings.seed}/eval", samples)
 
     def save(self, folder: Path) -> None:
         self.learner.save(folder)
