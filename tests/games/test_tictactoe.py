@@ -114,7 +114,7 @@ def test_only_training_games_begin_with_random_moves():
         return [ask.state for batch in player.batches for ask in batch]
 
     assert set(first_prompts(False)) == {Board()}
-    assert {len(board.free) for board in first_prompts(True)} == {5, 6, 7, 8, 9}
+    assert {len(board.free) for board in first_prompts(True)} == {7, 8, 9}
     assert best_move(Board("XXcOOfghi"), Random(0)) == "c"
 
 

@@ -76,14 +76,19 @@ class Match:
 class TicTacToe(Game[Match]):
     """The rules of tic-tac-toe."""
 
-    random_moves: int = 4
+    random_moves: int = 2
     """A training game begins with up to this many random moves, as self-play alone soon repeats a few lines."""
     instruction: str = "Play tic-tac-toe. Three in a row wins. Choose a free cell."
     """What the model is told, before the board."""
 
     seats: ClassVar[Mapping[str, Seat]] = {"X": Seat(max_tokens=4), "O": Seat(max_tokens=4)}
     scripts: ClassVar[Mapping[str, Script]] = {"random": any_move, "minimax": best_move}
-    defaults: ClassVar[Mapping[str, Any]] = {"algorithm": "spiral", "rollout.tasks": 128, "rollout.group_size": 1}
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "algorithm": "spiral",
+        "rollout.tasks": 128,
+        "rollout.group_size": 1,
+        "learn.entropy_bonus": 0.05,
+    }
 
     def __post_init__(self) -> None:
         require(0 <= self.random_moves <= 4, "random_moves must be from 0 to 4, as a fifth could end the game")

@@ -1,21 +1,19 @@
-# Built-in tasks with a small base model: under ten minutes on two CPU cores.
-model: HuggingFaceTB/SmolLM2-135M
+# Built-in tasks with a small model: under ten minutes on two CPU cores.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
 tasks: starter
-steps: 20
-game:
-  partial: 0.3 # a model this small seldom passes, and a group that ties teaches nothing
+steps: 24
 seats:
   coder:
-    max_tokens: 48
+    max_tokens: 56
     temperature: 0.7
 rollout:
-  tasks: 8
+  tasks: 10
   group_size: 6
 learn:
   learning_rate: 4e-4
   schedule: linear
 eval:
-  every: 10
+  every: 12
 show:
-  every: 5
+  every: 6
   count: 1

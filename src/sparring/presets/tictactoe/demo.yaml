@@ -1,6 +1,6 @@
 # A small model: under ten minutes on two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
-steps: 30
+steps: 40
 seats:
   X:
     max_tokens: 1
