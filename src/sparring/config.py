@@ -47,6 +47,9 @@ class Layers:
         twin._values = self._values.clone()
         return twin
 
+    def value(self, key: str) -> Any:
+        return self._values[key]
+
     def section(self, name: str) -> Any:
         values = self._values.get(name) if name else self._values
         with reported(name) if name else nullcontext():

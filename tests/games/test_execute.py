@@ -56,6 +56,8 @@ def test_the_shown_test_earns_nothing(judge, answer, plain, partial):
         ("print(1)\ndef broken(:", -0.5, False),
         ("def f():\nreturn 1", -0.5, False),
         ("print(1)\n1 / 0", -1, False),
+        ("print(1)\nimport sys\nsys.exit(0)", 1, False),
+        ("print(1)\nraise SystemExit(3)", -1, False),
         ("while True: pass", -1, False),
     ],
 )

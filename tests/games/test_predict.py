@@ -1,4 +1,5 @@
-from itertools import cycle
+from dataclasses import dataclass
+from itertools import combinations, cycle
 
 import pytest
 
@@ -30,6 +31,12 @@ def test_the_writer_wins_what_the_predictor_loses(judge, prediction, reward):
     [episode], _ = play(judge, ["print(6 * 7, end='  \\n\\n')"], [prediction])
     assert episode.outcome.rewards == {"writer": reward, "predictor": [-reward]}
     assert episode.outcome.success is (reward == 1)
+
+
+def test_no_small_set_wins_by_its_order(judge):
+    programs = [f"print({{{a!r}, {b!r}}})" for a, b in combinations(["apple", "cat", *"bdefghij"], 2)]
+    episodes, _ = play(judge, [*programs, "print(sorted({'b', 'a'}))"], ["?"])
+    assert [episode.outcome.metrics["valid_share"] for episode in episodes] == [0] * 45 + [1]
 
 
 def test_the_predictor_sees_the_code_alone_without_comments(judge):
@@ -108,10 +115,19 @@ def test_settings_under_which_the_writer_could_not_lose_or_win_are_refused(flags
         sparring.train("predict", flags=flags)
 
 
+@dataclass(frozen=True)
+class Dictated(Predict):
+    """A random model writes no valid program, so its text becomes a string."""
+
+    async def try_out(self, written, table):
+        return await super().try_out(f"print(len({written!a}))", table)
+
+
 @pytest.mark.parametrize("player", ["frozen", "snapshot", "policy"])
 def test_it_trains_with_each_kind_of_predictor(model, tmp_path, player):
-    flags = [f"--seats.predictor.player={player}", "--seats.writer.max_tokens=4", "--eval.limit=4", "--steps=1"]
-    run = sparring.train("predict", preset="demo", model=model, out=tmp_path / "run", flags=flags)
-    _, step, last = read(run)
-    assert (step["valid_share"], last["quiz_rate"], last["episodes"]) == (0, 0, 4)
-    assert ("writer_reward" in step) is (player == "policy")
+    seats = {"writer": {"max_tokens": 4}, "predictor": {"player": player, "max_tokens": 4}}
+    settings = {"steps": 1, "eval": {"limit": 4}, "rollout": {"tasks": 2}, "rules": {"max_output": 2}, "seats": seats}
+    _, step, last = read(sparring.train(f"{__file__}:Dictated", model=model, out=tmp_path / "run", **settings))
+    assert (step["valid_share"], last["quiz_rate"], last["episodes"]) == (1, 0, 4)
+    assert step["predicted_rate"] < 0.5 and step["predictor_seconds"] > 0
+    assert ("predictor_reward" in step) is (player == "policy")

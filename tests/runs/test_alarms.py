@@ -1,21 +1,26 @@
 import json
 from random import Random
+from statistics import fmean
 
 import pytest
 
 from sparring.runs.alarms import Alarms
+from sparring.workflows.scores import reward_error
 
 
 def steps(name, values, **more):
     return [{"kind": "train", "step": step, name: value, **more} for step, value in enumerate(values, 1)]
 
 
-def validations(*scores, episodes=100):
-    """A score is a reward and a success rate, or one number for both."""
-    pairs = [score if isinstance(score, tuple) else (score, score) for score in scores]
+def validation(step, rewards):
+    scores = {str(task): {"reward": reward} for task, reward in enumerate(rewards)}
+    return {"kind": "eval", "step": step, "stage": f"step {step}", "reward": fmean(rewards), **reward_error(scores)}
+
+
+def validations(*rates, episodes=100, low=0.0, high=1.0):
     return [
-        {"kind": "eval", "step": n, "stage": f"step {n}", "reward": reward, "success_rate": rate, "episodes": episodes}
-        for n, (reward, rate) in enumerate(pairs)
+        validation(n, [high if t < round(rate * episodes) else low for t in range(episodes)])
+        for n, rate in enumerate(rates)
     ]
 
 
@@ -75,23 +80,19 @@ def test_validation_warns_of_a_fall_from_its_best_that_noise_does_not_explain():
     assert when(validations(0.6, 0.55, 0.5, 0.45, 0.4, 0.45, 0.3, 0.6, 0.3)) == [4, 8]
 
 
-def test_validation_follows_the_reward_and_allows_for_its_range():
-    assert when(validations((0.7, 0.8), (0.3, 0.8))) == [1]
-    assert when(validations((0.5, 0.8), (0.6, 0.4))) == []
-    assert when(validations((30.0, 0.3), (25.0, 0.25), (5.0, 0.05))) == [2]
-    assert when(validations((-0.9, 0.05), (0.2, 0.6), (0.0, 0.5), (-0.4, 0.3))) == [3]
-
-
-def test_noise_alone_seldom_warns_of_validation():
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), (-1, 40)])
+def test_noise_alone_seldom_warns_of_validation_whatever_the_rewards_range(low, high):
     random = Random(0)
-    runs = [validations(*(sum(random.random() < 0.3 for _ in range(100)) / 100 for _ in range(11))) for _ in range(500)]
-    assert sum(bool(when(rows)) for rows in runs) <= 70  # 1% of 5,000 validations, plus 3 standard deviations
+    rates = [[sum(random.random() < 0.6 for _ in range(100)) / 100 for _ in range(11)] for _ in range(100)]
+    assert sum(bool(when(validations(*run, low=low, high=high))) for run in rates) <= 10  # 1% of 1,000 validations
+    assert when(validations(0.6, 0.5, 0.3, low=low, high=high)) == [2]
 
 
 def test_rows_that_lack_a_measure_or_hold_nan_are_passed_over():
     nan = float("nan")
     others = [{"kind": "warm_start", "step": 1, "loss": 1.0}, {"kind": "eval", "step": 0, "episodes": 3}]
-    rows = [*others, *validations(nan, 0.9, 0.1), *steps("entropy", [nan, 0.0, 0.0, nan, 0.0, 0.0, 0.0])]
+    first, *later = validations(0.5, 0.9, 0.1)
+    rows = [*others, first | {"reward": nan}, *later, *steps("entropy", [nan, 0.0, 0.0, nan, 0.0, 0.0, 0.0])]
     assert when(rows) == [2, 7]
 
 

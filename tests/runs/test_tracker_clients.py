@@ -58,11 +58,15 @@ def play(name, tmp_path_factory):
             for text in ("Ties.", "No entropy."):
                 trackers.metrics({"kind": "warning", "step": 1, "text": text})
             folder.commit(1, {}, lambda _: None)
-            trackers.metrics(train(2, 0.5))
+            trackers.metrics(train(2, 0.5) | {"memory_gib": 1.5})
             trackers.metrics(train(3, 9.0))
             raise KeyboardInterrupt
         with Trackers(tracking, folder, pytest.fail) as trackers:
-            for row in (train(2, 0.5, seconds=2.0), train(3, 0.75), train(4, 1.0, seconds=float("nan"))):
+            for row in (
+                train(2, 0.5, seconds=2.0) | {"memory_gib": 1.25},
+                train(3, 0.75),
+                train(4, 1.0, seconds=float("nan")),
+            ):
                 trackers.metrics(row)
     return folder.path / "trackers" / name
 

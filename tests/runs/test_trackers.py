@@ -112,7 +112,7 @@ def test_a_sample_is_spread_over_the_episodes_and_bounded():
     rows = [{"kind": "train", "step": 1, "task_id": str(n), "shown": {"python": "x" * 5000}} for n in range(320)]
     headings, *sample = reports.from_episodes(rows).table
     assert headings == ["task_id", "python"]
-    assert sample == [[str(n), "x" * 4000 + " [1000 more characters]"] for n in range(0, 320, 10)]
+    assert sample == [[str(n), "x" * 4000 + "\n[1,000 more characters]"] for n in range(0, 320, 10)]
 
 
 def test_a_resumed_run_continues_its_clearml_task_without_shifting_steps(folder, home, client):

@@ -1,8 +1,10 @@
 import pytest
 
 from sparring import UsageError
-from sparring.tasks.grids import load_grid_tasks
+from sparring.tasks.grids import load_grid_tasks, with_starter_tasks
+from sparring.tasks.prediction import Quiz, load_prediction_tasks
 from sparring.tasks.selection import DataSettings, selected
+from sparring.tasks.splits import Splits
 
 SPLITS = load_grid_tasks("starter", 0)
 
@@ -16,6 +18,14 @@ def test_each_task_validates_in_one_fold_and_trains_in_the_others_and_test_tasks
     assert sorted(task.id for fold in folds for task in fold.validation) == sorted(task.id for task in pool)
     assert all(set(fold.train) == pool - set(fold.validation) and fold.test == SPLITS.test for fold in folds)
     assert len({fold.sha256 for fold in [*folds, SPLITS]}) == 6
+
+
+def test_folds_never_train_on_a_fixed_set_nor_validate_on_added_starter_tasks():
+    halves = DataSettings(folds=2)
+    predict = selected(load_prediction_tasks("starter", 0), halves, 0)
+    assert [sum(isinstance(task, Quiz) for task in tasks) for tasks in (predict.train, predict.validation)] == [0, 60]
+    golf = selected(with_starter_tasks(Splits(SPLITS.test[:4], SPLITS.test[4:6], (), ""), 0), halves, 0)
+    assert (len(golf.train), len(golf.validation)) == (784 + 3, 3)
 
 
 def test_a_smaller_train_set_is_part_of_a_larger_one():

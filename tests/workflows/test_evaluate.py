@@ -72,6 +72,9 @@ def test_two_runs_are_compared_task_by_task_each_with_its_own_model(run, tmp_pat
     assert rival["reward"] == sparring.evaluate(other)[-1]["reward"]
     lead = trained["change_from"]["other, step 1"]["reward"]["mean"]
     assert lead == pytest.approx(trained["reward"] - rival["reward"]) and lead > 1
+    (tmp_path / "short.yaml").write_text("seats: {writer: {max_tokens: 2, top_p: 0.9}}")
+    rows = sparring.evaluate(run, against=other, samples=2, config=tmp_path / "short.yaml")
+    assert {row["protocol"]["writer_seat"] for row in rows} == {"policy, at temperature 1, top_p 0.9, up to 2 tokens"}
     with pytest.raises(UsageError, match="and not of execute"):
         sparring.evaluate("execute", against=other)
 
@@ -96,6 +99,7 @@ def test_tasks_that_a_run_trained_on_are_left_out_of_a_held_out_split(model, tmp
     (tmp_path / "tasks.json").write_text(json.dumps(rows[1:]))
     with pytest.raises(UsageError, match="not those that"):
         sparring.evaluate(run)
+    assert sparring.evaluate(run, tasks=tmp_path / "tasks.json") and "Cannot check" in capsys.readouterr().err
 
 
 def test_the_judge_gives_the_samples_the_verdicts_that_they_had(judge, tmp_path):
@@ -145,3 +149,14 @@ def test_compress_is_set_beside_its_controls_with_any_decoder(model, tmp_path, c
     assert len(lines(tmp_path / "out/tasks.jsonl")) == 4 * (2 + 7)
     assert "Pass rate against message length" in capsys.readouterr().err
     assert "controls" not in sparring.evaluate(run, limit=1, controls=False)[-1]
+
+
+def test_a_cotrained_encoder_can_be_tried_on_a_frozen_decoder(model, tmp_path):
+    seats = {"encoder": {"max_tokens": 2}, "decoder": {"max_tokens": 2}}
+    settings = {"tasks": "starter", "steps": 0, "eval": {"limit": 1}, "seats": seats, "rules": {"cotrain": True}}
+    run = sparring.train("compress", model=model, out=tmp_path, **settings)
+    own, swapped = (
+        sparring.evaluate(run, limit=1, controls=False, flags=flags)[-1]["protocol"]["decoder_seat"]
+        for flags in ([], ["--seats.decoder.model", model])
+    )
+    assert own.startswith("policy") and swapped.startswith(f"{model}, greedy")

@@ -4,6 +4,7 @@ from statistics import fmean
 import pytest
 from scipy.stats import binom, ttest_rel
 
+from sparring.workflows.display import estimate
 from sparring.workflows.intervals import Estimate, change, level, pass_at
 from sparring.workflows.scores import paired_changes
 
@@ -25,7 +26,7 @@ def test_two_of_five_to_five_of_five_is_not_progress_and_nor_is_three_of_three_c
     low, high = change("success_rate", [1, 1, 0, 0, 0], [1] * 5).interval
     assert low < 0 < 0.6 < high
     assert level("success_rate", [1] * 3).interval[0] < 0.5
-    assert change("reward", [0] * 3, [1] * 3) == Estimate(1, None)
+    assert estimate("success_rate", level("success_rate", [0.0] * 3)) == "0.0% (0.0% to 62.0%)"
 
 
 @pytest.mark.parametrize(("tasks", "rate"), [(5, 0.5), (20, 0.9), (90, 0.08), (500, 0.2)])

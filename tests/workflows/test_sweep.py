@@ -54,7 +54,7 @@ def test_a_study_survives_a_stop_and_a_failed_run_and_ends_with_intervals(model,
     assert process.returncode == 130 and max(first.checkpoints()) > 0 and not (out / "slow").exists()
 
     with pytest.raises(SystemExit, match="1"):
-        main([*arguments, "--jobs", "2"])
+        main([*arguments, "--jobs", "2", "--hardware.sampling_rows", "7"])
     printed, said = capsys.readouterr()
     fast, slow, bad = map(json.loads, printed.splitlines())
     finals = [read(out / f"fast/seed-0-fold-{n}", kind="eval")[-1]["reward"] for n in (0, 1)]
@@ -62,7 +62,8 @@ def test_a_study_survives_a_stop_and_a_failed_run_and_ends_with_intervals(model,
     assert [row["step"] for row in read(first.path, kind="train")] == list(range(1, 21))
     reached = next(row["step"] for row in read(first.path, kind="eval") if row["reward"] >= 2)
     assert fast["runs"]["seed-0-fold-0"]["steps_to_threshold"] == reached and "steps_to_threshold" not in slow
-    assert slow["reward_over_first"]["mean"] == pytest.approx(slow["reward"]["mean"] - fast["reward"]["mean"])
+    assert slow["lead_in_reward"]["mean"] == pytest.approx(slow["reward"]["mean"] - fast["reward"]["mean"])
+    assert "sampling_rows: 7" in first.config.read_text()
     assert len(bad["failed"]) == 2 and "only 6 train tasks" in said
     assert all(text in (out / "report.html").read_text() for text in ("steps to threshold", "slow/seed-0-fold-1"))
     with pytest.raises(UsageError, match="began with other settings"):
@@ -81,7 +82,8 @@ def test_variants_override_arguments_which_override_the_studys_settings(model, t
 @pytest.mark.parametrize("file", READY, ids=lambda file: file.stem)
 def test_each_ready_study_plans_different_runs(file, tmp_path, monkeypatch):
     trials = plan(file, tmp_path, monkeypatch)
-    assert len({trial.experiment.to_yaml() for trial in trials}) == len({t.folder for t in trials}) == len(trials) > 4
+    unnamed = {trial.experiment.to_yaml().replace(f"{trial.arm}, {trial.repeat}", "") for trial in trials}
+    assert len(unnamed) == len({t.folder for t in trials}) == len(trials) > 4
 
 
 @pytest.mark.parametrize(
@@ -91,6 +93,7 @@ def test_each_ready_study_plans_different_runs(file, tmp_path, monkeypatch):
         ({"grid": {"policy.rank": [4, 0]}}, "rank 0: policy: rank and alpha must be positive"),
         ({"grid": {"policy.rank": 4}}, "grid"),
         ({"variants": {"No KL": None, "no-kl": None}}, "same name"),
+        ({"grid": {"seed": [5, 6]}}, "under seeds"),
         ({"seeds": [1, 1]}, "different seeds"),
         ({"seeds": list(range(1001))}, "may have 1,000"),
         ({"seed": 1}, "there is no setting seed"),
@@ -100,6 +103,18 @@ def test_a_wrong_study_is_refused_before_anything_is_written(model, tmp_path, st
     with pytest.raises(UsageError, match=message):
         sparring.sweep(write(tmp_path, model, **study), out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_variant_is_paired_at_its_point_of_the_grid_and_by_reward_only_under_equal_rules(
+    model, tmp_path, monkeypatch
+):
+    variants = {"base": None, "kl": {"learn.beta": 0.1}, "rules": {"game.target": 3}}
+    file = write(tmp_path, model, variants=variants, grid={"policy.layers": [[-1], [1]]}, seeds=[0])
+    trials = plan(file, tmp_path, monkeypatch)
+    results = {(t.arm, t.repeat): {"reward": 2.0**n, "success_rate": n / 8} for n, t in enumerate(trials)}
+    runs = [row["runs"]["seed-0"] for row in findings.summarise(trials, results)]
+    assert [run.get("lead_in_reward") for run in runs] == [None, 2 - 1, 4 - 1, 8 - 2, None, None]
+    assert [run.get("lead_in_success_rate") for run in runs] == [None, 1 / 8, 2 / 8, 2 / 8, 4 / 8, 4 / 8]
 
 
 def test_each_gpu_gets_a_run(monkeypatch):
@@ -113,7 +128,7 @@ def test_each_gpu_gets_a_run(monkeypatch):
 def test_transfer_is_measured_apart_for_held_out_tasks_and_against_their_similarity(tmp_path, monkeypatch):
     [trial, *_] = (t for t in plan(READY[-1], tmp_path, monkeypatch) if t.arm == "without crop")
     splits = trial.experiment.splits()
-    crops = [task for task in splits.validation if task.category == "crop"]
+    crops = [task for task in splits.validation if task.category in ("crop", "composition")]
     copied = type(splits)((*splits.train, crops[0]), splits.validation, (), "")  # so that these are the most similar
     solved = {task.id for task in crops if task.references == crops[0].references}
     trial = Trial("", {}, "", trial.experiment, RunFolder(tmp_path))
@@ -149,4 +164,4 @@ def test_models_of_other_architectures_and_tokenizers_are_compared_on_the_same_t
     llama, gpt2 = sparring.sweep(file, out=tmp_path / "out")
     played = [[row["task_id"] for row in read(tmp_path / f"out/{n}/seed-0", EPISODES)] for n in ("llama", "gpt2")]
     assert played[0] == played[1] != []
-    assert gpt2["reward_over_first"]["mean"] == pytest.approx(gpt2["reward"]["mean"] - llama["reward"]["mean"])
+    assert gpt2["lead_in_reward"]["mean"] == pytest.approx(gpt2["reward"]["mean"] - llama["reward"]["mean"])

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sparring.api.training import configure, load_tasks, reopen
+from sparring.api.training import changed_tasks, configure, layered, load_tasks, reopen
 from sparring.config import Configuration
 from sparring.errors import UsageError, require
 from sparring.games import BUILT_IN
+from sparring.games.compress import Compress
 from sparring.paths import StrPath, home_expanded
 from sparring.rollout.game import Task
 from sparring.runs.folder import RunFolder
@@ -15,6 +16,8 @@ from sparring.tasks.splits import SPELLINGS, Splits
 from sparring.workflows.contenders import Contender, unseen
 from sparring.workflows.display import say
 from sparring.workflows.settings import Experiment
+
+FROZEN_DECODER = {"game.cotrain": False, "seats.decoder.player": "frozen", "seats.decoder.temperature": 0}
 
 
 def evaluate(
@@ -44,19 +47,22 @@ def evaluate(
     settings |= {} if tasks is None else {"tasks": tasks}
     folder = RunFolder(home_expanded(run))
     if isinstance(run, str) and (run in BUILT_IN or ":" in run) and not (folder.path / "run.json").exists():
+        require(checkpoint == "best", f"{run} names a game, and only a run folder has checkpoints")
         contenders = [Contender(configure(Configuration(run), preset, config, settings, flags))]
     else:
         contenders = [Contender.of_run(_reopened(folder, preset, config, settings, flags), folder, str(checkpoint))]
     experiment = contenders[0].experiment
     if against:
         other = RunFolder(home_expanded(against))
-        rival = _reopened(other, None, None, settings, flags)
+        rival = _reopened(other, preset, config, settings, flags)
         require(rival.name == experiment.name, f"{against} is a run of {rival.name}, and not of {experiment.name}")
         contenders.insert(0, Contender.of_run(rival, other, "last" if checkpoint == "last" else "best").as_rival())
 
     splits = load_tasks(experiment)
     chosen: Sequence[Task] = splits.select(split)
-    trained = [task for each in contenders if each.folder for task in _train_tasks(each.folder, experiment, splits)]
+    named = "tasks" in settings or any(flag.partition("=")[0] == "--tasks" for flag in flags)
+    folders = [each.folder for each in contenders if each.folder]
+    trained = [task for folder in folders for task in _train_tasks(folder, experiment, splits, named)]
     chosen = chosen if SPELLINGS[split] == "train" else unseen(chosen, trained)
     if target:
         try:
@@ -72,25 +78,32 @@ def _reopened(
     folder: RunFolder, preset: str | None, config: StrPath | None, settings: Mapping[str, Any], flags: Sequence[str]
 ) -> Experiment:
     """With changed settings, but always the model that the run trained."""
-    configuration = reopen(folder)
-    own = configuration.experiment().settings
-    changed = configure(configuration, preset, config, settings, flags, environment=False)
-    return replace(changed, settings=replace(changed.settings, model=own.model, policy=own.policy))
+
+    def overridden(first: Mapping[str, Any]) -> Configuration:
+        configuration = reopen(folder)
+        configuration.add(first, "arguments")
+        return layered(configuration, preset, config, settings, flags, environment=False)
+
+    own, asked = reopen(folder).experiment(), overridden({})
+    if isinstance(own.game, Compress) and own.game.cotrain and asked.value("seats.decoder.model"):
+        asked = overridden(FROZEN_DECODER)  # another decoder takes the policy's seat
+    changed = asked.experiment()
+    return replace(changed, settings=replace(changed.settings, model=own.settings.model, policy=own.settings.policy))
 
 
-def _train_tasks(folder: RunFolder, asked: Experiment, splits: Splits[Any]) -> Sequence[Task]:
-    """What a run trained on. `splits` are those of the experiment that is being evaluated."""
+def _train_tasks(folder: RunFolder, asked: Experiment, splits: Splits[Any], named: bool) -> Sequence[Task]:
+    """What a run trained on. `splits` are those being evaluated, and `named` says that the user chose their source."""
     began = folder.identity()["tasks_sha256"]
     if splits.sha256 == began:
         return ()  # its own splits, which share no task
     own = reopen(folder).experiment()
     sources = [(each.settings.tasks, each.settings.seed, each.settings.data, each.game) for each in (own, asked)]
-    require(
-        sources[0] != sources[1],
-        f"the tasks in {own.settings.tasks} are not those that {folder.path} began with; restore them, or start anew",
-    )
+    if sources[0] == sources[1] and not named:
+        raise changed_tasks(own, folder)
     try:
-        return own.splits().train
+        found = own.splits()
+        require(found.sha256 == began, f"the tasks in {own.settings.tasks} have changed since")
     except UsageError as error:
         say(f"Cannot check whether {folder.path} trained on these tasks: {error}")
         return ()
+    return found.train

@@ -46,7 +46,7 @@ def sweep(
     )
     trials = list(_trials(study, str(path), folder, flags, settings))
     for trial in trials:
-        trial.experiment.settings.track.require_installed()
+        trial.experiment.require_trainable()
         _require_unchanged(trial)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -81,7 +81,7 @@ def _trials(study: Study, origin: str, folder: Path, flags: Sequence[str], setti
     for repeat, chance in study.repeats():
         for arm, variant, point in study.arms():
             configuration = shared.copy()
-            for layer in (variant, point, chance):
+            for layer in ({"track.name": f"{arm}, {repeat}"}, variant, point, chance):
                 configuration.add(layer, f"{origin}, {arm}")
             with reported(f"{origin}, {arm}"):
                 yield Trial(arm, point, repeat, configuration.experiment(), RunFolder(folder / slug(arm) / repeat))

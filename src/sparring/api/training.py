@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring.config import Configuration
-from sparring.errors import require
+from sparring.errors import UsageError, require
 from sparring.paths import StrPath, home_expanded
 from sparring.runs.folder import RunFolder
 from sparring.tasks.splits import Splits
@@ -32,7 +32,7 @@ def train(
     name = f"{type(experiment.game).__name__.lower()}-{datetime.now():%Y%m%d-%H%M%S}"
     folder = RunFolder(home_expanded(out or Path("runs", name)))
     folder.require_unused()
-    experiment.settings.track.require_installed()
+    experiment.require_trainable()
     splits = load_tasks(experiment)
     from sparring.workflows.train import train
 
@@ -48,7 +48,7 @@ def resume(run: StrPath, *, steps: int | None = None) -> Path:
     if reached >= experiment.settings.steps:
         say(f"{run} has finished its {reached} steps. To train on, give a larger --steps.")
         return folder.path
-    experiment.settings.track.require_installed()
+    experiment.require_trainable()
     with folder.locked():  # say so now if it is busy, not after the models have loaded
         pass
     from sparring.workflows.train import train
@@ -63,8 +63,18 @@ def configure(
     config: StrPath | None,
     settings: Mapping[str, Any],
     flags: Sequence[str],
-    environment: bool = True,
 ) -> Experiment:
+    return layered(configuration, preset, config, settings, flags).experiment()
+
+
+def layered(
+    configuration: Configuration,
+    preset: str | None,
+    config: StrPath | None,
+    settings: Mapping[str, Any],
+    flags: Sequence[str],
+    environment: bool = True,
+) -> Configuration:
     if preset:
         configuration.add_preset(preset)
     if config:
@@ -72,7 +82,7 @@ def configure(
     if environment:
         configuration.add_environment()
     configuration.add_arguments(settings, flags)
-    return configuration.experiment()
+    return configuration
 
 
 def reopen(folder: RunFolder) -> Configuration:
@@ -87,11 +97,14 @@ def open_run(run: StrPath, changes: dict[str, Any]) -> tuple[RunFolder, Experime
     configuration.add(changes, "arguments")
     experiment = configuration.experiment()
     splits = load_tasks(experiment)
-    require(
-        splits.sha256 == folder.identity()["tasks_sha256"],
-        f"the tasks in {experiment.settings.tasks} are not those that {run} began with; restore them, or start anew",
-    )
+    if splits.sha256 != folder.identity()["tasks_sha256"]:
+        raise changed_tasks(experiment, folder)
     return folder, experiment, splits
+
+
+def changed_tasks(experiment: Experiment, folder: RunFolder) -> UsageError:
+    source = experiment.settings.tasks
+    return UsageError(f"the tasks in {source} are not those that {folder.path} began with; restore them, or start anew")
 
 
 def load_tasks(experiment: Experiment) -> Splits[Any]:

@@ -75,6 +75,6 @@ def hidden(tests: Suite) -> list[int]:
 
 def climb(script: str) -> Plan[float]:
     result = yield Job(script, module="__main__")
-    if result.ending is Ending.FINISHED:
+    if result.ending is Ending.FINISHED or result.error in ("SystemExit", "SystemExit: 0"):
         return 1.0 if result.output.strip() else 0.5
     return -0.5 if result.ending is Ending.SYNTAX_ERROR else -1.0

@@ -1,6 +1,7 @@
 """The prediction game: a writer writes a small program, and a predictor, shown only the code, says what it prints."""
 
 import ast
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -24,6 +25,8 @@ EXAMPLE, EXAMPLE_OUTPUT = "bell = 'ding'\nprint(bell * 2, len(bell))", "dingding
 """Both seats see it. It shows a base model the form of an answer, and a small model its size."""
 MODULES = """__future__ abc bisect cmath collections copy dataclasses decimal enum fractions functools heapq itertools
 json math operator re string textwrap typing"""
+MAY_MAKE_SETS = re.compile(r"set|keys|items|\{")
+"""A few fixed hash seeds agree on the order of some small sets, and a writer could learn which."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Predict(Game[Topic | Quiz]):
     max_output: int = 60
     """The most characters that a program may print."""
     interpreters: int = 4
-    """It must print the same in this many separately started interpreters."""
+    """It must print the same in this many separately started interpreters, or in 16 if it may make a set."""
     modules: tuple[str, ...] = tuple(MODULES.split())
     """What it may import. None of these has a clock or chance."""
     instruction: str = "Write a short Python program that prints one short line. Make that line hard to guess."
@@ -94,12 +97,13 @@ class Predict(Game[Topic | Quiz]):
         return Prompt(REQUEST.format(topic.feature, topic.subject), self.instruction, (example,), FENCE, (CLOSE,))
 
     async def try_out(self, written: str, table: Table) -> tuple[str, Printout]:
-        """The code without comments, through which the seats could signal or mislead, and what it prints."""
+        """The code in a uniform layout and without comments, and what it prints."""
         try:
             code = ast.unparse(parse(written))
         except (SyntaxError, ValueError, RecursionError) as error:
             return written, Printout(fault=f"it does not parse: {error}".replace("<unknown>, ", ""))
-        printed = await table.run(printout, Script(code, self.modules, self.interpreters))
+        interpreters = INTERPRETERS if MAY_MAKE_SETS.search(code) else self.interpreters
+        printed = await table.run(printout, Script(code, self.modules, interpreters))
         return code, printed if printed.fault else Printout(printed.text, self.unfair(printed.text))
 
     def unfair(self, output: str) -> str:

@@ -29,9 +29,9 @@ class Seat:
     temperature: float = 1.0
     """Sampling temperature. Zero is greedy."""
     top_k: int | None = None
-    """Sample among this many likeliest tokens. For seats that do not learn."""
+    """Sample among this many likeliest tokens. Not while the seat learns."""
     top_p: float = 1.0
-    """Sample among the likeliest tokens that hold this much probability. For seats that do not learn."""
+    """Sample among the likeliest tokens that hold this much probability. Not while the seat learns."""
 
     def __post_init__(self) -> None:
         require(self.max_tokens > 0, "max_tokens must be positive")
@@ -44,10 +44,6 @@ class Seat:
         )
         if self.player == "policy":
             require(self.temperature > 0, "temperature must be above 0 for a seat that learns, as it has to explore")
-            require(
-                self.top_k is None and self.top_p == 1,
-                "top_k and top_p would bias the gradient of a seat that learns; lower its temperature instead",
-            )
 
 
 @dataclass(frozen=True)

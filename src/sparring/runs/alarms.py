@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from math import isfinite, sqrt
+from math import hypot, isfinite
 from statistics import NormalDist, fmean, median
 from typing import Any
 
@@ -18,7 +18,7 @@ class Alarms:
         self._seats = tuple(seats)
         self._recent: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=WINDOW))
         self._raised: set[str] = set()
-        self._peak_entropy = self._lowest_reward = 0.0
+        self._peak_entropy = 0.0
         self._best: Row | None = None
         self._validations = 0
 
@@ -75,20 +75,16 @@ class Alarms:
                 )
 
     def _validation(self, row: Row) -> Iterator[str]:
-        if "reward" not in row or not isfinite(row["reward"]):
+        if "reward_error" not in row or not isfinite(row["reward"]):
             return
-        self._lowest_reward = low = min(self._lowest_reward, row["reward"])
         best = self._best = row if self._best is None or row["reward"] > self._best["reward"] else self._best
-        # Rows hold no spread, so take the widest that their means allow, with every reward at one end of its range.
-        # The top of the range is what a success earned.
-        high = max(1.0, best["reward"] / (best.get("success_rate") or 1.0))
-        noise = sqrt(sum((r["reward"] - low) * (high - r["reward"]) / r["episodes"] for r in (best, row)))
+        noise = hypot(best["reward_error"], row["reward_error"])
         fall = best["reward"] - row["reward"]
         errors = NormalDist().inv_cdf(1 - CHANCE / max(1, self._validations))  # the best of many is a lucky one
         self._validations += 1
         if self._begins("validation", fall > errors * noise, fall <= noise):
             yield (
                 f"Validation reward fell from {best['reward']:.3g} ({best['stage']}) to {row['reward']:.3g}, more than "
-                f"chance explains in {row['episodes']} episodes. Try a lower learn.learning_rate, a higher learn.beta "
-                "or more train tasks. The best checkpoint is kept."
+                "chance explains. Try a lower learn.learning_rate, a higher learn.beta or more train tasks. "
+                "The best checkpoint is kept."
             )

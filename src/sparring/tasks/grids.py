@@ -90,4 +90,6 @@ def with_starter_tasks(splits: Splits[GridTask], seed: int) -> Splits[GridTask]:
     added = tuple(task for task in starter.train if task.id not in taken)
     digest = hashlib.sha256((splits.sha256 + starter.sha256).encode()).hexdigest()
     notes = (*splits.notes, f"added {len(added)} starter tasks to the train split, as the curriculum's first rung")
-    return replace(splits, train=added + splits.train, sha256=digest, notes=notes)
+    return replace(
+        splits, train=added + splits.train, sha256=digest, notes=notes, pinned=frozenset(task.id for task in added)
+    )

@@ -58,7 +58,8 @@ def load_prediction_tasks(source: str, seed: int) -> Splits[Topic | Quiz]:
 
     splits = split("train"), split("validation"), split("test")
     notes = () if named else (f"{source} names no splits: validation and test both hold all {len(rows)} programs",)
-    return Splits(*splits, sha256([[astuple(task) for task in tasks] for tasks in splits]), notes)
+    digest = sha256([[astuple(task) for task in tasks] for tasks in splits])
+    return Splits(*splits, digest, notes, pinned=frozenset(quiz.id for quiz in quizzes.values()))
 
 
 def _quiz(name: str, row: Row) -> Quiz:

@@ -39,10 +39,11 @@ def selected(splits: Splits[Any], settings: DataSettings, seed: int) -> Splits[A
         return tuple(sorted(tasks, key=lambda task: sha256(["selection", seed, task.id])))
 
     if settings.folds:
-        pool = shuffled(train + validation)
+        pinned = splits.where(lambda task: task.id in splits.pinned)
+        pool = shuffled(tuple(task for task in train + validation if task.id not in splits.pinned))
         require(settings.folds <= len(pool), f"data.folds is {settings.folds}, but there are only {len(pool)} tasks")
-        train = tuple(task for place, task in enumerate(pool) if place % settings.folds != settings.fold)
-        validation = pool[settings.fold :: settings.folds]
+        train = pinned.train + tuple(task for place, task in enumerate(pool) if place % settings.folds != settings.fold)
+        validation = pool[settings.fold :: settings.folds] + pinned.validation
     known = sorted({category(task) for task in train} - {""})
     for name in settings.hold_out:
         require(

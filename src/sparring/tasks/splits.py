@@ -35,6 +35,8 @@ class Splits(Generic[T]):
     test: tuple[T, ...]
     sha256: str
     notes: tuple[str, ...] = ()
+    pinned: frozenset[str] = frozenset()
+    """Ids of tasks that stay in their split in a cross-validation."""
 
     def select(self, name: str) -> tuple[T, ...]:
         """The tasks of the split that a user named, at least one."""

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sparring.rollout.driver import Episode
+from sparring.runs.text import printable
 from sparring.workflows.intervals import Estimate, is_rate
 from sparring.workflows.scores import Scores, levels, means, measures, paired_changes
 
@@ -20,8 +21,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def plain(text: str) -> Text:
-    """With escape sequences and other control characters spelled out, so that they cannot drive the terminal."""
-    return Text("".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text))
+    return Text(printable(text))
 
 
 def say(text: str) -> None:
@@ -82,15 +82,22 @@ def show_episode(step: int, episode: Episode) -> None:
     console.print(Panel(grid, title=title, border_style="green" if episode.outcome.success else "red"))
 
 
-def show_comparison(title: str, stages: Mapping[str, Scores]) -> None:
-    """The stages side by side, and the paired change from the first to the last."""
-    first, last = (list(stages.values())[end] for end in (0, -1))
-    changes = paired_changes(first, last) if len(stages) > 1 else {}
-    columns, rows = [means(scores.values()) for scores in stages.values()], []
-    for name in columns[-1]:
-        cells = [number(name, column[name]) if name in column else "" for column in columns]
-        rows.append([label(name), *cells, *([estimate(name, changes[name], "+")] if name in changes else [])])
-    show_grid(f"{title}, {len(last)} tasks", ["", *stages, *(["change (95% interval)"] if changes else [])], rows)
+def show_comparison(title: str, stages: Mapping[str, Scores], baselines: int = 1) -> None:
+    """The stages side by side, and the last one's paired change from each of the first few."""
+    *earlier, final = stages
+    last, columns = stages[final], [means(stages[stage].values()) for stage in earlier]
+    changes = {stage: paired_changes(stages[stage], last) for stage in earlier[:baselines]}
+    rows = [
+        [
+            label(name),
+            *(number(name, column[name]) if name in column else "" for column in columns),
+            estimate(name, level),
+            *(estimate(name, change[name], "+") if name in change else "" for change in changes.values()),
+        ]
+        for name, level in levels(last).items()
+    ]
+    headings = ["", *stages, *(f"change from {stage}" for stage in changes)]
+    show_grid(f"{title}, {len(last)} tasks, with 95% intervals", headings, rows)
 
 
 def show_passes(stages: Mapping[str, Scores]) -> None:

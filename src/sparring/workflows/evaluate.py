@@ -51,8 +51,11 @@ class Evaluation:
                     controls = emergence.play_controls(examiner, rollout)
                 del trainer, examiner  # before the next one's models load
 
-        display.show_comparison(self.split.capitalize(), scores)
-        display.show_passes(scores)
+        display.show_comparison(self.split.capitalize(), scores, baselines=len(contenders))
+        if not subject.experiment.game.scripts:
+            display.show_passes(scores)
+        if contenders[0].experiment.game != subject.experiment.game:
+            display.say("The two runs have different game settings, so their rewards may be on different scales.")
         if controls:
             rows[-1] |= emergence.findings(controls, scores, subject.folder)
         if self.out:
@@ -80,7 +83,8 @@ class Evaluation:
         settings, seats = contender.experiment.settings, {}
         for name, seat in contender.experiment.seats.items():
             greedy = not seat.temperature or (seat.player == "policy" and self.samples == 1)
-            sampling = "greedy" if greedy else f"at temperature {seat.temperature:g}"
+            cuts = f", top_k {seat.top_k}" * bool(seat.top_k) + f", top_p {seat.top_p:g}" * (seat.top_p < 1)
+            sampling = "greedy" if greedy else f"at temperature {seat.temperature:g}{cuts}"
             seats[f"{name}_seat"] = f"{seat.model or seat.player}, {sampling}, up to {seat.max_tokens} tokens"
         return {
             "model": settings.model,

@@ -12,13 +12,14 @@ from sparring.runs.report import Grid
 from sparring.tasks.selection import category
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
-from sparring.workflows.intervals import student
+from sparring.workflows.intervals import Estimate, is_rate, student
 from sparring.workflows.scores import means
 from sparring.workflows.study import Trial
 
 Measures = dict[str, float]
 TABLES = {
-    "Validation after the last step": ("reward", "success_rate", "reward_gain", "reward_over_first"),
+    "Validation after the last step": ("reward", "success_rate", "reward_gain"),
+    "Paired with the first variant": ("lead_in_reward", "lead_in_success_rate"),
     "Training": ("train_reward", "entropy_change", "steps_to_threshold", "seconds"),
     "Transfer": ("trained_category_rate", "held_out_category_rate", "similarity_correlation"),
 }
@@ -81,16 +82,18 @@ def summarise(trials: Sequence[Trial], results: Mapping[tuple[str, str], Measure
     for arm in dict.fromkeys(trial.arm for trial in trials):
         own = [trial for trial in trials if trial.arm == arm]
         runs = {t.repeat: dict(results[arm, t.repeat]) for t in own if (arm, t.repeat) in results}
-        for repeat, run in runs.items():
-            if (
-                arm != trials[0].arm
-                and "reward" in run
-                and "reward" in (first := results.get((trials[0].arm, repeat), {}))
-            ):
-                run["reward_over_first"] = run["reward"] - first["reward"]
+        first = next((t for t in trials if t.point == own[0].point and t.arm != arm), trials[0])
+        if trials.index(first) > trials.index(own[0]):  # it is of the first variant itself
+            first = trials[0]
+        # Other rules can mean another reward for the same play.
+        compared = ("reward", "success_rate") if first.experiment.game == own[0].experiment.game else ("success_rate",)
+        for repeat, run in runs.items() if arm != first.arm else ():
+            theirs = results.get((first.arm, repeat), {})
+            run |= {f"lead_in_{name}": run[name] - theirs[name] for name in compared if name in run and name in theirs}
         columns = {name: [run[name] for run in runs.values() if name in run] for name in means(runs.values())}
         estimates = {
-            name: asdict(student(values)) | {"deviation": stdev(values) if values[1:] else None, "runs": len(values)}
+            name: asdict(_over_runs(name, values))
+            | {"deviation": stdev(values) if values[1:] else None, "runs": len(values)}
             for name, values in columns.items()
         }
         failed = [str(t.folder.path) for t in own if t.repeat not in runs]
@@ -98,13 +101,17 @@ def summarise(trials: Sequence[Trial], results: Mapping[tuple[str, str], Measure
     return rows
 
 
+def _over_runs(name: str, values: Sequence[float]) -> Estimate:
+    estimate = student(values)
+    return estimate.within(-1 if name.startswith("lead") else 0, 1) if is_rate(name) else estimate
+
+
 def grids(rows: Sequence[Mapping[str, Any]]) -> Iterator[Grid]:
     def cell(name: str, row: Mapping[str, Any]) -> str:
         if not (value := row.get(name)):
             return ""
-        interval = " to ".join(display.number(name, end) for end in value["interval"] or ())
         missing = f", in {value['runs']} runs" if value["runs"] < len(row["runs"]) else ""
-        return f"{display.number(name, value['mean'])} ({interval})".removesuffix(" ()") + missing
+        return display.estimate(name, Estimate(value["mean"], value["interval"])) + missing
 
     for title, wanted in TABLES.items():
         if names := [name for name in wanted if any(name in row for row in rows)]:

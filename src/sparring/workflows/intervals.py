@@ -12,7 +12,11 @@ Z = 1.959964
 class Estimate:
     mean: float
     interval: tuple[float, float] | None
-    """None where the values give no idea of their spread: there is one, or all are equal."""
+    """None for a single value, unless it is a rate."""
+
+    def within(self, low: float, high: float) -> "Estimate":
+        ends = self.interval
+        return Estimate(self.mean, ends and (float(max(ends[0], low)), float(min(ends[1], high))))
 
 
 def is_rate(name: str) -> bool:
@@ -28,7 +32,7 @@ def student(values: Sequence[float]) -> Estimate:
     from scipy.special import stdtrit  # slow to import, and the display imports this module
 
     mean, count = fmean(values), len(values)
-    if min(values) == max(values):
+    if count == 1:
         return Estimate(mean, None)
     margin = float(stdtrit(count - 1, 0.975)) * stdev(values) / sqrt(count)
     return Estimate(mean, (mean - margin, mean + margin))
@@ -56,4 +60,4 @@ def _adjusted(values: Sequence[float], imagined: dict[int, float]) -> Estimate:
     points, weights = [*values, *imagined], [1.0] * len(values) + list(imagined.values())
     centre = fmean(points, weights)
     margin = Z * sqrt(fmean([(point - centre) ** 2 for point in points], weights) / sum(weights))
-    return Estimate(fmean(values), (max(centre - margin, min(imagined)), min(centre + margin, max(imagined))))
+    return Estimate(fmean(values), (centre - margin, centre + margin)).within(min(imagined), max(imagined))

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from sparring.errors import require
 from sparring.rollout.driver import Episode, Rollout
-from sparring.workflows.intervals import Estimate, change, level, pass_at
+from sparring.workflows.intervals import Estimate, Z, change, level, pass_at
 
 Scores = Mapping[str, Mapping[str, float]]  # by task id, then by measure
 
@@ -69,6 +69,12 @@ def summarise(rollout: Rollout) -> dict[str, float]:
 
 def levels(scores: Scores) -> dict[str, Estimate]:
     return {name: level(name, [row[name] for row in scores.values() if name in row]) for name in means(scores.values())}
+
+
+def reward_error(scores: Scores) -> dict[str, float]:
+    """The standard error over tasks, widened for few of them as Student's interval is."""
+    reward = levels(scores).get("reward")
+    return {"reward_error": (reward.interval[1] - reward.mean) / Z} if reward and reward.interval else {}
 
 
 def paired_changes(before: Scores, after: Scores) -> dict[str, Estimate]:

@@ -157,6 +157,16 @@ class Experiment:
             require(seat.player in players, f"seats.{name}.player must be {' or '.join(players)}, not {seat.player!r}")
         require(self.learners, "no seat has the player 'policy'")
 
+    def require_trainable(self) -> None:
+        """What training asks beyond evaluation."""
+        self.settings.track.require_installed()
+        for name in self.learners:
+            require(
+                self.seats[name].top_k is None and self.seats[name].top_p == 1,
+                f"seats.{name}: top_k and top_p would bias the gradient of a seat that learns; "
+                "lower its temperature instead",
+            )
+
     @property
     def learners(self) -> tuple[str, ...]:
         return tuple(name for name, seat in self.seats.items() if seat.player == "policy")

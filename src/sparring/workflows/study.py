@@ -33,6 +33,8 @@ class Study:
         require(self.seeds and len(set(self.seeds)) == len(self.seeds), "seeds must list one or more different seeds")
         require(self.folds is None or self.folds >= 2, "folds must be at least 2")
         require(all(self.grid.values()), "each setting of the grid needs at least one value")
+        changes = [self.settings, self.grid, *filter(None, self.variants.values())]
+        require(not any("seed" in change for change in changes), "list the seeds under seeds, and not as a setting")
         runs = prod(map(len, self.grid.values())) * max(1, len(self.variants)) * len(self.seeds) * (self.folds or 1)
         require(runs <= MAX_RUNS, f"it has {runs:,} runs, and a study may have {MAX_RUNS:,}")
         names = [slug(name) for name, _, _ in self.arms()]
@@ -75,4 +77,4 @@ class Trial:
 
 def slug(name: str) -> str:
     """As a folder's name."""
-    return re.sub(r"\W+", "-", name.lower()).strip("-")[-150:] or "_"
+    return re.sub(r"\W+", "-", re.sub(r"(?<!\w)-(?=\d)", "minus-", name.lower())).strip("-")[-150:] or "_"

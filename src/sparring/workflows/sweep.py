@@ -57,6 +57,8 @@ def _start(trial: Trial, slot: dict[str, str]) -> subprocess.Popen[bytes]:
     folder, config = trial.folder, trial.log.with_suffix(".yaml")
     folder.path.parent.mkdir(parents=True, exist_ok=True)
     config.write_text(trial.experiment.to_yaml(), encoding="utf-8")
+    if not folder.unused:
+        folder.save_config(trial.experiment.to_yaml())  # its hardware settings may have changed
     begin = ["train", trial.experiment.name, f"--config={config}", f"--out={folder.path}"]
     # The settings are resolved already, and the environment's must not override a variant's.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("SPARRING_")}

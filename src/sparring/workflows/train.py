@@ -23,7 +23,7 @@ from sparring.tasks.splits import Splits
 from sparring.workflows import display
 from sparring.workflows.contenders import UNTRAINED, WARM_START
 from sparring.workflows.journal import Journal, open_journal
-from sparring.workflows.scores import Scores, by_task, means, pooled, success_by_task, summarise
+from sparring.workflows.scores import Scores, by_task, means, pooled, reward_error, success_by_task, summarise
 from sparring.workflows.settings import Experiment
 from sparring.workflows.trainer import Trainer
 
@@ -132,12 +132,12 @@ class Loop:
         rollout = self.trainer.examiner().play(self.validation)
         self.store.add(rollout.solutions("validation"))
         where = {"kind": "eval", "step": step, "stage": stage}
-        summary = summarise(rollout)
+        scores = by_task(rollout)
+        summary = summarise(rollout) | reward_error(scores)
         self.journal.metrics(where | summary | {"seconds": perf_counter() - started})
         if step and "reward" in summary:
             self.best = max(self.best, (summary["reward"], step))
         self._record(where, rollout)
-        scores = by_task(rollout)
         display.say(f"Validation, {stage}: {display.describe(means(scores.values()))}")
         return scores
 

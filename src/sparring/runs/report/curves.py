@@ -40,7 +40,7 @@ def curves(rows: Sequence[Row], timers: Sequence[str]) -> Iterator[dict[str, Any
             section, chart = "Time and memory", "seconds per validation" if name == "seconds" else "peak memory, GiB"
         elif name in LEARNING:
             section = "Learning"
-        elif name in DETAILS or name.endswith(("_cut_off_share", "_baseline")):
+        elif name in DETAILS or name.endswith(("_cut_off_share", "_baseline", "reward_error")):
             section = "Details"
         finite = [point for point in points if isfinite(point[1])]
         stretches = chunks(finite, min(len(finite) // 5, 80)) if kind != "eval" and len(finite) >= 50 else []

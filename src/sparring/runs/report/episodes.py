@@ -8,10 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from sparring.runs.logs import Row, rows_in
+from sparring.runs.text import clipped, figures
 from sparring.sequences import chunks, spread
 
 Stage = tuple[str, Mapping[str, float]]  # its name, and the success rate by task id
-STAGES, COLUMNS, TASKS, CHARACTERS = 30, 20, 1000, 4000
+STAGES, COLUMNS, TASKS = 30, 20, 1000
 
 
 def read_episodes(log: Path, budget: int) -> tuple[dict[str, Any], list[Stage]]:
@@ -48,16 +49,6 @@ def card(row: Row) -> Row:
         "numbers": ", ".join(f"{name} {figures(value)}" for name, value in numbers.items()),
         "shown": [(label, clipped(str(text))) for label, text in shown.items()],
     }
-
-
-def figures(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{' '.join(map(figures, value))}]"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def clipped(text: str) -> str:
-    return text if len(text) <= CHARACTERS else f"{text[:CHARACTERS]}\n[{len(text) - CHARACTERS:,} more characters]"
 
 
 def fitting(stages: Sequence[Sequence[Row]], kind: str, budget: float) -> list[Row]:

@@ -24,6 +24,7 @@ RUN_ID = Path("id")
 
 class Job(NamedTuple):
     run: str
+    name: str
     project: str
     offline: bool
     first_step: int
@@ -60,7 +61,7 @@ class WandB:
         wandb.setup(wandb.Settings(host="sparring", program="sparring", docker="", **off))
         run_id = RUN_ID.read_text() if RUN_ID.exists() else uuid4().hex
         RUN_ID.write_text(run_id)
-        self._run = wandb.init(project=job.project, name=Path(job.run).name, id=run_id, resume="allow")
+        self._run = wandb.init(project=job.project, name=job.name, id=run_id, resume="allow")
         self._run.config.update(yaml.safe_load(job.config), allow_val_change=True)  # a resume may change them
         # W&B's own step only goes up, and it drops rows that go back. So charts get an axis of ours.
         for section in ("train", "eval", "warm_start_eval", "warm_start"):
@@ -74,7 +75,7 @@ class WandB:
 
     def log(self, report: Report) -> None:
         # History cannot be rewritten, so a replayed step goes in again only if it came out differently.
-        timeless = {name: value for name, value in report.numbers.items() if not name.endswith("seconds")}
+        timeless = {name: value for name, value in report.numbers.items() if not name.endswith(("seconds", "_gib"))}
         digest = sha256(json.dumps(report._replace(numbers=timeless)).encode()).hexdigest()[:16]
         if digest in self._sent:
             return
@@ -107,7 +108,7 @@ class ClearML:
         earlier = RUN_ID.read_text() if RUN_ID.exists() and not Task.is_offline() else False
         self._task = Task.init(
             project_name=job.project,
-            task_name=Path(job.run).name,
+            task_name=job.name,
             reuse_last_task_id=earlier,
             continue_last_task=0 if earlier else False,  # 0 is an offset: True would shift our steps
             output_uri=False,

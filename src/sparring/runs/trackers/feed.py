@@ -70,7 +70,8 @@ class Feed:
         home.mkdir(parents=True, exist_ok=True)
         self._log = home / "client.log"
         first_step = max(folder.checkpoints(), default=-1) + 1
-        job = json.dumps([str(folder.path.resolve()), settings.project, settings.offline, first_step])
+        run = folder.path.resolve()
+        job = json.dumps([str(run), settings.name or run.name, settings.project, settings.offline, first_step])
         arguments = name, job, str(os.getpid()), str(GRACE)
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(

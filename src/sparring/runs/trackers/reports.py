@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from sparring.runs.text import clipped, figures
+from sparring.sequences import chunks
+
 SAMPLES = 32
-CELL_CHARACTERS = 4000
 
 
 class Report(NamedTuple):
@@ -23,8 +25,7 @@ def from_metrics(row: Mapping[str, Any]) -> Report:
 
 def from_episodes(rows: Sequence[Mapping[str, Any]]) -> Report:
     """The sample is evenly spaced, so every validation shows the same tasks."""
-    count = min(SAMPLES, len(rows))
-    sample = [columns(rows[n * len(rows) // count]) for n in range(count)]
+    sample = [columns(chunk[0]) for chunk in chunks(rows, SAMPLES)]
     headings = list(dict.fromkeys(name for row in sample for name in row))
     cells = [[cell(row.get(name)) for name in headings] for row in sample]
     return Report(section(rows[0]), rows[0]["step"], {}, [headings, *cells])
@@ -42,7 +43,4 @@ def columns(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def cell(value: object) -> str:
-    text = "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-    if len(text) > CELL_CHARACTERS:
-        text = f"{text[:CELL_CHARACTERS]} [{len(text) - CELL_CHARACTERS} more characters]"
-    return text
+    return "" if value is None else clipped(figures(value))

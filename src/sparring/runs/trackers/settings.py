@@ -19,6 +19,8 @@ class TrackerSettings:
     """Write TensorBoard's event files into the run folder."""
     project: str = "sparring"
     """The project in Weights & Biases and ClearML."""
+    name: str | None = None
+    """The run's name there. By default its folder's, or in a study its variant and seed."""
     offline: bool = False
     """Contact no server, and keep the reports in the run folder for a later upload."""
 

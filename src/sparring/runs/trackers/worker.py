@@ -8,6 +8,7 @@ import time
 import traceback
 from threading import Thread
 
+from sparring.runs.text import printable
 from sparring.runs.trackers.clients import CLIENTS, Job
 from sparring.runs.trackers.reports import Report
 
@@ -23,11 +24,6 @@ def main(name: str, job: str, trainer: str, grace: str) -> None:
         report = Report(*json.loads(line))
         client.log(report._replace(table=[[printable(cell) for cell in row] for row in report.table]))
     client.close(completed)
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, and lone surrogates, which no client can encode."""
-    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
 
 
 def watch(trainer: int, grace: float) -> None:
