@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sparring.api import evaluate, judge_golf, judge_python, report, resume, shrink, solve, sweep, train
+    from sparring.api import evaluate, export, judge_golf, judge_python, report, resume, shrink, solve, sweep, train
     from sparring.errors import UsageError
     from sparring.judge.python import Status, Verdict
     from sparring.judge.reward import PythonJudge
@@ -28,6 +28,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "evaluate",
+    "export",
     "judge_golf",
     "judge_python",
     "report",

@@ -42,6 +42,9 @@ def build_parser() -> ArgumentParser:
     def json_flag(sub: ArgumentParser) -> None:
         sub.add_argument("--json", action="store_true", help="print JSON Lines on standard output")
 
+    def checkpoint_flag(sub: ArgumentParser) -> None:
+        sub.add_argument("--checkpoint", default="best", metavar="WHICH", help="best (default), last, or a step")
+
     def layer_flags(sub: ArgumentParser) -> None:
         sub.add_argument("--preset", metavar="NAME", help="settings that ship with the game, such as demo")
         sub.add_argument("--config", metavar="FILE", help="settings in YAML")
@@ -70,12 +73,18 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--split", default="validation", metavar="NAME", help="train, validation (default) or test")
     sub.add_argument("--limit", type=int, metavar="N", help="use only the first N tasks")
     sub.add_argument("--samples", type=int, default=1, metavar="N", help="for pass@k (default: 1, greedy)")
-    sub.add_argument("--checkpoint", default="best", metavar="WHICH", help="best (default), last, or a step")
+    checkpoint_flag(sub)
     sub.add_argument("--against", metavar="RUN", help="also compare with this run")
     sub.add_argument("--controls", choices=["true", "false"], default="true", help="play compress's control messages")
     sub.add_argument("--out", metavar="DIR", help="write results per task, episodes and samples there")
     layer_flags(sub)
     json_flag(sub)
+
+    sub = command(commands, "export", export, "write a run's model for use without Sparring")
+    sub.add_argument("run", metavar="RUN", help="the run folder")
+    sub.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    sub.add_argument("--merge", action="store_true", help="write a whole model, and not a PEFT adapter")
+    checkpoint_flag(sub)
 
     sub = command(commands, "report", report, "write an HTML page on one run, or comparing several")
     sub.add_argument("runs", nargs="+", metavar="RUN", help="run folders")
@@ -148,6 +157,10 @@ def evaluate(options: Namespace) -> None:
     emit(options, rows, show=lambda rows: None)
 
 
+def export(options: Namespace) -> None:
+    api.export(options.run, **chosen(options, "out checkpoint merge"))
+
+
 def report(options: Namespace) -> None:
     say(f"Wrote {api.report(*options.runs, out=options.out)}")
 
@@ -207,7 +220,7 @@ def joined(arguments: Sequence[str]) -> Iterator[str]:
     """`--steps 3` as `--steps=3`, so that the value of a setting cannot be taken for an argument."""
     rest = iter(arguments)
     for word in rest:
-        takes_value = word.startswith("--") and "=" not in word and word not in ("--", "--help", "--json")
+        takes_value = word.startswith("--") and "=" not in word and word not in ("--", "--help", "--json", "--merge")
         yield "=".join([word, *islice(rest, takes_value)])
 
 

@@ -7,6 +7,10 @@ class UsageError(Exception):
     """A setting, file or name is wrong. The message says what, where, and what to do."""
 
 
+class Diverged(UsageError):
+    """The loss or its gradient is not finite. The weights have not been changed by it."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UsageError(message)

@@ -12,7 +12,8 @@ from sparring.learn.settings import LearnSettings, SpiralSettings
 from sparring.rollout.driver import Episode
 from sparring.rollout.players import Completion, Tokens
 from sparring.rollout.table import Turn
-from sparring.runs.folder import RunFolder, read_state
+from sparring.runs.checkpoints import read_state
+from sparring.runs.folder import RunFolder
 from sparring.workflows.credit import Credit, group
 from sparring.workflows.settings import Settings
 from tests import toy

@@ -124,8 +124,10 @@ def edit_rank(run):
     ("damage", "message"),
     [
         (lambda run: shutil.rmtree(run / "checkpoints"), "checkpoints of .* are gone"),
-        (lambda run: (run / "checkpoints/step-000002/learner.safetensors").write_text("cut"), "learner.safetensors"),
-        (lambda run: (run / "checkpoints/step-000002/state.json").write_text("{"), "state.json is damaged"),
+        (
+            lambda run: [file.write_text("{") for file in run.glob("checkpoints/*/state.json")],
+            "no checkpoint .* is whole",
+        ),
         (lambda run: (run / "run.json").write_text('{"format": 2}'), "upgrade"),
         (edit_rank, "other policy settings"),
     ],
@@ -145,7 +147,8 @@ def test_a_fine_tuned_checkpoint_is_a_model_to_train_on(model, tmp_path):
     assert read(second, kind="eval")[0]["digits"] == read(first, kind="eval")[-1]["digits"]
 
 
-def test_ctrl_c_saves_the_step_and_a_running_run_cannot_be_resumed(model, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1])
+def test_a_signal_saves_the_step_and_a_running_run_cannot_be_resumed(model, tmp_path, number):
     command = [sys.executable, "-m", "sparring.cli", "train", GAME, "--model", model, "--out", tmp_path, *QUICK]
     flags = ["--steps=100000", "--checkpoint.every=100000", "--show.every=0"]
     with subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True) as process:
@@ -153,7 +156,7 @@ def test_ctrl_c_saves_the_step_and_a_running_run_cannot_be_resumed(model, tmp_pa
             assert any(line.startswith("step 2/") for line in process.stderr)
             with pytest.raises(UsageError, match="another process"):
                 sparring.resume(tmp_path)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(number)
             assert "sparring resume" in process.communicate(timeout=60)[1]
         finally:
             process.kill()

@@ -1,6 +1,7 @@
 """What the commands do, as Python functions. Everything that can be checked without torch is checked first."""
 
 from sparring.api.evaluation import evaluate
+from sparring.api.exporting import export
 from sparring.api.judging import judge_golf, judge_python, shrink
 from sparring.api.solving import solve
 from sparring.api.studies import report, sweep
@@ -8,6 +9,7 @@ from sparring.api.training import prepare_torch, resume, train
 
 __all__ = [
     "evaluate",
+    "export",
     "judge_golf",
     "judge_python",
     "prepare_torch",

@@ -12,6 +12,7 @@ from sparring.games.golf import Golf
 from sparring.paths import StrPath, home_expanded
 from sparring.rollout.players import Player, Seat
 from sparring.rollout.server import ServerPlayer
+from sparring.runs.checkpoints import damage
 from sparring.runs.folder import RunFolder
 from sparring.tasks.grids import read_grid_tasks
 from sparring.tasks.submission import existing_submission
@@ -65,8 +66,9 @@ def _player(
     if server:
         remote = ServerPlayer(server, model, seat)
         return f"{server} {model}", lambda: remote
-    checkpoint = max(run.checkpoints().items(), default=(0, None))[1] if run else None
-    require(checkpoint or not run, f"{run and run.path} has no checkpoint yet")
+    require(not run or run.checkpoints(), f"{run and run.path} has no checkpoint yet")
+    checkpoint = run.checkpoints()[max(run.checkpoints())] if run else None
+    require(not (fault := checkpoint and damage(checkpoint)), f"{fault}; `sparring resume` replaces it")
 
     def load() -> Player:
         prepare_torch()

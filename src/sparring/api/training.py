@@ -43,14 +43,20 @@ def train(
 def resume(run: StrPath, *, steps: int | None = None) -> Path:
     """Continues a run from its last checkpoint, up to `steps` in total."""
     folder, experiment, splits = open_run(run, {} if steps is None else {"steps": steps})
+    with folder.locked():  # say so now if it is busy, not after the models have loaded
+        for fault in folder.set_aside_damaged():
+            say(f"{fault}. That checkpoint is set aside, and the one before it is used.")
     reached = max(folder.checkpoints(), default=-1)
     require(steps is None or steps >= reached, f"{run} is already at step {reached}; --steps is the total")
-    if reached >= experiment.settings.steps:
-        say(f"{run} has finished its {reached} steps. To train on, give a larger --steps.")
+    if experiment.finished_in(folder):
+        change = (
+            "give a larger --steps"
+            if reached >= experiment.settings.steps
+            else "raise eval.patience in its config.yaml"
+        )
+        say(f"{run} has finished after {reached} steps. To train on, {change}.")
         return folder.path
     experiment.require_trainable()
-    with folder.locked():  # say so now if it is busy, not after the models have loaded
-        pass
     from sparring.workflows.train import train
 
     train(experiment, splits, folder, new=False)

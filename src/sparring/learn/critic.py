@@ -12,6 +12,7 @@ from sparring.learn.distributed import Ranks
 from sparring.learn.loss import clipped_value_loss
 from sparring.learn.settings import PPOSettings
 from sparring.learn.trajectory import Estimates, Trajectory
+from sparring.model.memory import within_memory
 from sparring.model.network import Network
 from sparring.model.packing import Row
 
@@ -52,7 +53,7 @@ class Critic:
 
     def estimate(self, batch: Sequence[Trajectory]) -> tuple[list[Trajectory], float]:
         """The batch with its estimates, and the share of the returns' variance that the values explain."""
-        values = self._values([trajectory.row for trajectory in batch])
+        values = within_memory(lambda: self._values([trajectory.row for trajectory in batch]), self._network.shrink)
         # The level is solved for, not learned. While a bias lagged behind the mean reward, that error would swamp
         # the gradient of the head's weights.
         shift, _ = self._ranks.moments(self._advantages(batch, values, gae_lambda=1.0))

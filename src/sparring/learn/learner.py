@@ -1,10 +1,11 @@
 """Updates the policy from a batch of trajectories."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import TypeVar
 
 import torch
 from safetensors.torch import save_file
@@ -19,12 +20,14 @@ from sparring.learn.settings import LearnSettings, PPOSettings
 from sparring.learn.trajectory import Trajectory
 from sparring.model.loading import read_tensors
 from sparring.model.logprobs import Chunk, backpropagate, score
+from sparring.model.memory import within_memory
 from sparring.model.packing import Row, group_by_prompt
 from sparring.model.policy import Policy
 from sparring.sequences import chunks, divide
 
 STATE_FILE = "learner.safetensors"
 CRITIC = "critic"
+T = TypeVar("T")
 
 
 class Learner:
@@ -63,10 +66,7 @@ class Learner:
         updates = []
         for _ in range(settings.epochs):
             for minibatch, rows in zip(minibatches, divide(replay, len(minibatches)), strict=True):
-                update = self.accumulate(minibatch)
-                if replay_tokens:
-                    term = self._accumulate_imitation(rows, replay_tokens / settings.replay_weight)
-                    update |= {"loss": update["loss"] + term, "replay_loss": term / settings.replay_weight}
+                update = self._afresh(partial(self._accumulate_with_replay, minibatch, rows, replay_tokens))
                 updates.append(update | {"grad_norm": self._apply(self.optimizer, learning_rate)})
         return {name: fmean(update[name] for update in updates) for name in updates[0]} | {
             # From the samples, since the learner skips rows: the mean surprise is an unbiased estimate.
@@ -74,6 +74,25 @@ class Learner:
             "logprob_gap": updates[0]["logprob_gap"],  # later updates have moved on from the sampler's weights
             **metrics,
         }
+
+    def _afresh(self, accumulate: Callable[[], T]) -> T:
+        """If memory runs out, the gradient so far is dropped, and all of it is taken again in smaller parts."""
+
+        def attempt() -> T:
+            for weight in self._weights.values():
+                weight.grad = None
+            return accumulate()
+
+        return within_memory(attempt, self.policy.network.shrink)
+
+    def _accumulate_with_replay(
+        self, batch: Sequence[Trajectory], rows: Sequence[Row], tokens: float
+    ) -> dict[str, float]:
+        update, weight = self.accumulate(batch), self.settings.replay_weight
+        if not tokens:
+            return update
+        term = self._accumulate_imitation(rows, tokens / weight)
+        return update | {"loss": update["loss"] + term, "replay_loss": term / weight}
 
     def accumulate(self, batch: Sequence[Trajectory]) -> dict[str, float]:
         """Adds the gradient of the loss, a mean over all of the batch's tokens however they are split up."""
@@ -119,7 +138,7 @@ class Learner:
 
     def imitate(self, rows: Sequence[Row], learning_rate: float) -> dict[str, float]:
         """One supervised update toward the rows' completions."""
-        loss = self._accumulate_imitation(rows, self._count_tokens(rows))
+        loss = self._afresh(partial(self._accumulate_imitation, rows, self._count_tokens(rows)))
         return {"loss": loss, "grad_norm": self._apply(self._warm_optimizer, learning_rate)}
 
     def _accumulate_imitation(self, rows: Sequence[Row], divisor: float) -> float:

@@ -7,7 +7,7 @@ from math import isfinite
 import torch
 from torch import Tensor
 
-from sparring.errors import require
+from sparring.errors import Diverged
 
 ALGORITHMS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
@@ -26,7 +26,8 @@ class Optimizer:
     def step(self, learning_rate: float, max_norm: float) -> float:
         """Clips the gradient, applies it and clears it. Returns its norm before clipping."""
         norm = torch.nn.utils.clip_grad_norm_(self._weights.values(), max_norm).item()
-        require(isfinite(norm), "the gradient is not finite; lower the learning rate in config.yaml, and resume")
+        if not isfinite(norm):
+            raise Diverged("the gradient is not finite")
         self.algorithm.param_groups[0]["lr"] = learning_rate
         self.algorithm.step()
         self.algorithm.zero_grad()

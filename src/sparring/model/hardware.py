@@ -1,13 +1,11 @@
 """Resolves the hardware settings to a device, a precision and batch sizes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from sparring.errors import UsageError, require
+from sparring.errors import require
 from sparring.model import kernels
 from sparring.model.settings import HardwareSettings
 
@@ -64,14 +62,3 @@ class Hardware:
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.gpu else f"CPU, {torch.get_num_threads()} threads"
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
-
-
-@contextmanager
-def memory_advice() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise UsageError(
-            "the GPU is out of memory; lower hardware.micro_batch_tokens and hardware.sampling_rows "
-            "(in config.yaml, for a run that has begun), or choose smaller models"
-        ) from error

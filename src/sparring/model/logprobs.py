@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sparring.model import kernels
+from sparring.model.memory import within_memory
 from sparring.model.network import Network
 from sparring.model.packing import Row
 
@@ -76,6 +77,10 @@ def backpropagate(
 @torch.no_grad()
 def score(network: Network, rows: Sequence[Row], temperature: float = 1.0) -> list[Tensor]:
     """The log-probability of every completion token, row by row."""
+    return within_memory(lambda: _score(network, rows, temperature), network.shrink)
+
+
+def _score(network: Network, rows: Sequence[Row], temperature: float) -> list[Tensor]:
     scores: dict[int, Tensor] = {}
     for indices in network.micro_batches(rows):
         batch = [rows[index] for index in indices]

@@ -11,6 +11,8 @@ from sparring.model import attention, fusion
 from sparring.model.hardware import Hardware
 from sparring.model.packing import Packed, Row, micro_batches
 
+LEAST_MICRO_BATCH = 16  # tokens; a longer row is never split
+
 log = logging.getLogger(__name__)
 
 
@@ -33,6 +35,14 @@ class Network:
             log.warning("%s runs without GPU kernels, which is slower: %s.", model.name_or_path, obstacle)
         self.micro_batch_tokens = hardware.micro_batch_tokens(self.config, self.fused)
         self.chunk_tokens = max(1, hardware.logits_per_chunk(self.fused) // self.config.vocab_size)
+
+    def shrink(self) -> str | None:
+        """Halves the micro-batches and chunks, for `within_memory`."""
+        if self.micro_batch_tokens < 2 * LEAST_MICRO_BATCH:
+            return None
+        self.micro_batch_tokens //= 2
+        self.chunk_tokens = max(1, self.chunk_tokens // 2)
+        return f"micro-batches of {self.micro_batch_tokens} tokens"
 
     def pack(self, rows: Sequence[Row]) -> Packed:
         return Packed(rows, self.hardware.device, flash=self.fused and self.hardware.dtype == torch.bfloat16)

@@ -9,6 +9,7 @@ import torch
 from sparring.model.decoding import Capacity, Decoding, Page, PlainDecoding, SharedDecoding
 from sparring.model.draws import Sampling
 from sparring.model.graphs import Buckets
+from sparring.model.memory import within_memory
 from sparring.model.network import Network
 from sparring.model.packing import Ids, group_by_prompt
 
@@ -37,12 +38,29 @@ class Sampler:
         self.network = network
         self.stop_ids = frozenset(stop_ids)
         self.buckets = Buckets.of(network.hardware)
+        self._rows = network.hardware.settings.sampling_rows
         self._buffers: dict[tuple[Sampling, int], SharedDecoding] = {}
 
     @torch.no_grad()
     def sample(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
+        """A completion's random numbers do not depend on its batch, so those cut down for memory draw the same."""
+        rows = self._rows
+
+        def shrink() -> str | None:
+            nonlocal rows
+            self._buffers.clear()
+            reading = self.network.shrink()
+            if min(rows, len(requests)) == 1:
+                return reading
+            rows = min(rows, len(requests)) // 2
+            self._rows //= 2  # and not to `rows`: a few long prompts say little about many short ones
+            return f"{rows} completions at a time"
+
+        return within_memory(lambda: self._sample(requests, sampling, rows), shrink)
+
+    def _sample(self, requests: Sequence[Request], sampling: Sampling, rows: int) -> list[Sample]:
         samples: dict[int, Sample] = {}
-        for groups in self._batches(requests):
+        for groups in self._batches(requests, rows):
             indices: list[int] = []
             pages = []
             for group in groups:
@@ -52,9 +70,8 @@ class Sampler:
             samples.update(zip(indices, batch, strict=True))
         return [samples[index] for index in range(len(requests))]
 
-    def _batches(self, requests: Sequence[Request]) -> Iterator[list[list[int]]]:
+    def _batches(self, requests: Sequence[Request], limit: int) -> Iterator[list[list[int]]]:
         """Each batch is a list of pages, and each page a list of requests with one prompt."""
-        limit = self.network.hardware.settings.sampling_rows
         groups = group_by_prompt([request.prompt for request in requests])
         usual = median_low([len(group) for group in groups.values()] or [1])  # one odd group must not widen all pages
         lanes = min(MAX_LANES, limit, usual)

@@ -12,11 +12,13 @@ from typing import Any
 
 from sparring.errors import UsageError, require
 from sparring.paths import replacing, sync
+from sparring.runs.checkpoints import STATE, damage, read_json, read_state, save_patiently, seal
 from sparring.runs.logs import append_rows, rows_in
 
 FORMAT = 1
 METRICS = "metrics.jsonl"
 EPISODES = "episodes.jsonl"
+SETBACKS = "setbacks.jsonl"
 
 
 @dataclass(frozen=True)
@@ -75,29 +77,80 @@ class RunFolder:
     def rows(self, log: str) -> Iterator[dict[str, Any]]:
         return (row for row, _ in rows_in(self.path / log))
 
+    def validations(self) -> dict[int, float]:
+        """The reward of each validation after step 0, by step."""
+        rows = (row for row in self.rows(METRICS) if row["kind"] == "eval" and row["step"] and "reward" in row)
+        return {row["step"]: row["reward"] for row in rows}
+
     def best(self) -> tuple[float, int] | None:
         """The highest validation reward of a checkpoint after step 0, and its step. The latest wins a tie."""
-        saved = self.checkpoints().keys() - {0}
-        rows = [row for row in self.rows(METRICS) if row["kind"] == "eval" and row["step"] in saved and "reward" in row]
-        return max(((row["reward"], row["step"]) for row in rows), default=None)
+        saved = self.checkpoints()
+        return max(((reward, step) for step, reward in self.validations().items() if step in saved), default=None)
+
+    def stalled(self, step: int, patience: int | None) -> bool:
+        """Whether, up to this step, the last `patience` validations have failed to beat those before them."""
+        rewards = [reward for at, reward in self.validations().items() if at <= step] if patience else []
+        return bool(patience and rewards and len(rewards) - 1 - rewards.index(max(rewards)) >= patience)
+
+    def choose(self, wanted: str) -> tuple[int, str]:
+        """The step of the checkpoint that a user names, and why it is that one."""
+        saved = self.checkpoints()
+        (_, best), last = self.best() or (0, 0), max(saved, default=0)
+        steps = {"best": best or last, "last": last} | {str(step): step for step in saved}
+        require(wanted in steps, f"checkpoint must be one of {', '.join(steps)}, not {wanted!r}")
+        if wanted == "best" and best:
+            return best, "the best by validation reward"
+        return steps[wanted], "the last" if steps[wanted] == last else "as asked"
+
+    def verified(self, step: int) -> Path:
+        checkpoint = self.checkpoints()[step]
+        require(not (fault := damage(checkpoint)), f"{fault}; choose another --checkpoint")
+        return checkpoint
+
+    def set_aside_damaged(self) -> list[str]:
+        """Renames the latest checkpoints until a whole one is last, and says why. If none is whole, all stay."""
+        faults: dict[Path, str] = {}
+        for checkpoint in reversed(self.checkpoints().values()):
+            if not (fault := damage(checkpoint)):
+                break
+            faults[checkpoint] = fault
+        else:
+            require(not faults, f"no checkpoint of {self.path} is whole: {'; '.join(faults.values())}")
+        for checkpoint in faults:
+            checkpoint.rename(checkpoint.with_name(f"damaged-{checkpoint.name}-{os.urandom(2).hex()}"))
+        return list(faults.values())
+
+    def setbacks(self) -> list[int]:
+        """The steps that the run went back to, after a gradient that was not finite. Rewinding keeps them."""
+        return [row["step"] for row in self.rows(SETBACKS)]
 
     def checkpoints(self) -> dict[int, Path]:
         """By step, oldest first."""
         folders = (self.path / "checkpoints").glob("step-*")
         return dict(sorted((int(f.name[5:]), f) for f in folders if f.name[5:].isdecimal()))
 
-    def commit(self, step: int, state: Mapping[str, Any], write: Callable[[Path], None]) -> None:
-        """Saves a checkpoint whole or not at all, with the point that the logs have reached."""
-        draft = self._cleared_scratch()
-        draft.mkdir(parents=True)
-        write(draft)
+    def commit(self, step: int, state: Mapping[str, Any], write: Callable[[Path], None], size: int = 0) -> None:
+        """Saves a checkpoint of about `size` bytes, whole or not at all, with the point that the logs have reached."""
         logs = [self.path / log for log in (METRICS, EPISODES) if (self.path / log).exists()]
-        sizes = {log.name: log.stat().st_size for log in logs}
-        (draft / "state.json").write_text(json.dumps({**state, "log_bytes": sizes}))
-        for path in [*logs, *draft.iterdir(), draft]:
-            sync(path)
-        draft.rename(draft.with_name(f"step-{step:06d}"))
-        sync(draft.parent)
+        text = json.dumps({**state, "step": step, "log_bytes": {log.name: log.stat().st_size for log in logs}})
+
+        def save() -> None:
+            draft = self._cleared_scratch()
+            try:
+                draft.mkdir(parents=True)
+                write(draft)
+                (draft / STATE).write_text(text)
+                shutil.copy(self.config, draft)
+                seal(draft)
+                for path in [*logs, *draft.iterdir(), draft]:
+                    sync(path)
+                draft.rename(draft.with_name(f"step-{step:06d}"))
+            finally:
+                self._cleared_scratch()
+
+        self._cleared_scratch()  # what a killed save left behind takes up room
+        save_patiently(save, self.path, size + len(text))
+        sync(self.path / "checkpoints")
 
     def discard(self, checkpoint: Path) -> None:
         shutil.rmtree(checkpoint.rename(self._cleared_scratch()))  # a half-deleted one must not look like a checkpoint
@@ -118,14 +171,3 @@ class RunFolder:
         scratch = self.path / "checkpoints" / "unfinished"
         shutil.rmtree(scratch, ignore_errors=True)
         return scratch
-
-
-def read_state(checkpoint: Path) -> dict[str, Any]:
-    return read_json(checkpoint / "state.json")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise UsageError(f"{path} is damaged: {error}") from error

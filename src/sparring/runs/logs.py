@@ -11,8 +11,11 @@ Row = dict[str, Any]
 
 
 def append_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    with path.open("a") as file:
-        file.writelines(json.dumps(row) + "\n" for row in rows)
+    try:
+        with path.open("a") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
 def rows_in(log: Path, offsets: Iterable[int] | None = None) -> Iterator[tuple[Row, int]]:

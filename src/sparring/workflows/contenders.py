@@ -25,22 +25,12 @@ class Contender:
 
     @classmethod
     def of_run(cls, experiment: Experiment, folder: RunFolder, checkpoint: str) -> "Contender":
-        saved = folder.checkpoints()
-        (_, best), last = folder.best() or (0, 0), max(saved, default=0)
-        steps = {"best": best or last, "last": last} | {str(step): step for step in saved}
-        require(checkpoint in steps, f"checkpoint must be one of {', '.join(steps)}, not {checkpoint!r}")
+        step, reason = folder.choose(checkpoint)
         stages: dict[str, Path | None] = {UNTRAINED: None}
-        if experiment.settings.warm_start.steps and 0 in saved:
-            stages[WARM_START] = saved[0]
-        if step := steps[checkpoint]:
-            stages[f"step {step}"] = saved[step]
-        reason = (
-            "the best by validation reward"
-            if checkpoint == "best" and best
-            else "the last"
-            if step == last
-            else "as asked"
-        )
+        if experiment.settings.warm_start.steps and 0 in folder.checkpoints():
+            stages[WARM_START] = folder.verified(0)
+        if step:
+            stages[f"step {step}"] = folder.verified(step)
         return cls(experiment, folder, stages, f"step {step}, {reason}")
 
     def as_rival(self) -> "Contender":

@@ -7,7 +7,7 @@ from typing import Any
 
 from sparring.games.compress import Compress
 from sparring.judge.python import Judge
-from sparring.model.hardware import memory_advice
+from sparring.model.memory import memory_advice
 from sparring.rollout.driver import Rollout
 from sparring.rollout.game import Task
 from sparring.sandbox import Sandbox

@@ -1,7 +1,7 @@
 """All settings of a run. They load without torch, so that mistakes are reported at once."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from sparring.learn.settings import LearnSettings, PPOSettings, SpiralSettings
 from sparring.model.settings import HardwareSettings, PolicySettings
 from sparring.rollout.game import Game, Task, digest
 from sparring.rollout.players import MODEL_PLAYERS, Seat
+from sparring.runs.folder import RunFolder
 from sparring.runs.store import FILE, Store
 from sparring.runs.trackers import TrackerSettings
 from sparring.sandbox import SandboxSettings
@@ -67,10 +68,14 @@ class EvalSettings:
     """Steps between validations. 0 for none in between."""
     limit: int | None = None
     """Use only this many validation tasks."""
+    patience: int | None = None
+    """Stop early after this many validations in a row without a new best reward."""
 
     def __post_init__(self) -> None:
         require(self.every >= 0, "every must not be negative")
         require(self.limit is None or self.limit > 0, "limit must be positive")
+        require(self.patience is None or self.patience > 0, "patience must be positive")
+        require(self.every or not self.patience, "patience needs validations, so every must be above 0")
 
 
 @dataclass(frozen=True)
@@ -170,6 +175,17 @@ class Experiment:
     @property
     def learners(self) -> tuple[str, ...]:
         return tuple(name for name, seat in self.seats.items() if seat.player == "policy")
+
+    def slowed(self, factor: float) -> "Experiment":
+        """With the policy's learning rates times `factor`."""
+        learn, warm_start = self.settings.learn, self.settings.warm_start
+        learn = replace(learn, learning_rate=learn.learning_rate * factor)
+        warm_start = replace(warm_start, learning_rate=warm_start.learning_rate * factor)
+        return replace(self, settings=replace(self.settings, learn=learn, warm_start=warm_start))
+
+    def finished_in(self, folder: RunFolder) -> bool:
+        reached = max(folder.checkpoints(), default=-1)
+        return reached >= self.settings.steps or folder.stalled(reached, self.settings.eval.patience)
 
     def splits(self) -> Splits[Any]:
         settings = self.settings

@@ -72,7 +72,7 @@ class Trial:
 
     @property
     def finished(self) -> bool:
-        return self.experiment.settings.steps in self.folder.checkpoints()
+        return self.experiment.finished_in(self.folder)
 
 
 def slug(name: str) -> str:

@@ -1,41 +1,60 @@
 """`train` and `resume`: the loop around the training step, with its validation, logs and checkpoints."""
 
-import signal
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import gc
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from sparring.errors import require
+from sparring.errors import Diverged, require
 from sparring.judge.python import Judge
-from sparring.model.hardware import memory_advice
-from sparring.model.memory import peak_memory_gib
+from sparring.model.memory import memory_advice, peak_memory_gib
 from sparring.rollout.driver import Rollout
 from sparring.rollout.game import Task
-from sparring.runs.folder import RunFolder, read_state
+from sparring.runs.checkpoints import read_state
+from sparring.runs.folder import SETBACKS, RunFolder
 from sparring.runs.store import Store
 from sparring.sandbox import Sandbox
 from sparring.tasks.splits import Splits
 from sparring.workflows import display
 from sparring.workflows.contenders import UNTRAINED, WARM_START
+from sparring.workflows.interrupts import deferred_interrupts
 from sparring.workflows.journal import Journal, open_journal
 from sparring.workflows.scores import Scores, by_task, means, pooled, reward_error, success_by_task, summarise
 from sparring.workflows.settings import Experiment
 from sparring.workflows.trainer import Trainer
 
+MAX_SETBACKS = 3
+
 
 def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new: bool) -> None:
+    """A gradient that is not finite takes the run back to its last checkpoint, with half the learning rate."""
+    while True:
+        setbacks = 0 if new else len(folder.setbacks())
+        try:
+            return attempt(experiment, splits, folder, new, slowdown=0.5**setbacks)
+        except Diverged as error:
+            advice = f"lower learn.learning_rate in {folder.config}, and resume"
+            require(
+                setbacks < MAX_SETBACKS, f"{error}, even after halving the learning rate {setbacks} times; {advice}"
+            )
+            back = max(folder.checkpoints(), default=0)
+            folder.append(SETBACKS, [{"kind": "setback", "step": back}])
+            display.say(f"Warning: {error}. Going back to step {back}, with half the learning rate.")
+        new = False
+        gc.collect()  # the models load anew
+
+
+def attempt(experiment: Experiment, splits: Splits[Any], folder: RunFolder, new: bool, slowdown: float) -> None:
     settings = experiment.settings
     tasks, validation = splits.select("train"), splits.select("validation")[: settings.eval.limit]
     store = experiment.store(folder.path)
     if settings.store:
         store.create()
     with Sandbox(settings.sandbox) as sandbox, memory_advice():
-        trainer = Trainer(experiment, tasks, Judge(sandbox))
+        trainer = Trainer(experiment.slowed(slowdown), tasks, Judge(sandbox))
         if not folder.checkpoints():
             stored = experiment.best_texts(store, tasks)
             fitting = trainer.adopt(stored)
@@ -100,14 +119,20 @@ class Loop:
                     display.say(f"Rung {opened} of {len(curriculum.rungs)} is open: {len(curriculum.tasks)} tasks.")
                 if due(step, settings.show.every):
                     self._show(step, rollout)
-                if due(step, settings.eval.every) or step == settings.steps:
+                last = step == settings.steps
+                if due(step, settings.eval.every) or last:
                     final = {f"step {step}": self._validate(step, f"step {step}")}
-                stopping = interrupted.is_set() and step < settings.steps
-                if due(step, settings.checkpoint.every) or step in (settings.steps, self.best[1]) or stopping:
+                    last = last or self.folder.stalled(step, settings.eval.patience)
+                stopping = interrupted.is_set()
+                if due(step, settings.checkpoint.every) or step == self.best[1] or last or stopping:
                     self._save(step)
+                if last:
+                    break
                 if stopping:
                     display.say(f"Saved step {step}. Continue with: sparring resume {self.folder.path}")
                     raise KeyboardInterrupt
+        if (reached := max(self.folder.checkpoints())) < settings.steps:
+            display.say(f"Stopped early at step {reached}: {settings.eval.patience} validations brought no new best.")
         display.show_comparison("Validation", self.baselines | final)
         if unopened := len(self.trainer.tasks) - len(curriculum.tasks):
             display.say(
@@ -155,7 +180,7 @@ class Loop:
 
     def _save(self, step: int) -> None:
         state = {"trainer": self.trainer.state(), "baselines": self.baselines}
-        self.folder.commit(step, state, self.trainer.save)
+        self.folder.commit(step, state, self.trainer.save, self.trainer.saved_bytes)
         later = [(saved, path) for saved, path in self.folder.checkpoints().items() if saved]
         for saved, checkpoint in later[: -self.trainer.settings.checkpoint.keep]:
             if saved != self.best[1]:
@@ -164,26 +189,3 @@ class Loop:
 
 def due(step: int, every: int) -> bool:
     return every > 0 and step % every == 0
-
-
-@contextmanager
-def deferred_interrupts() -> Iterator[threading.Event]:
-    """Turns the first Ctrl-C or SIGTERM into a flag, so that the step can finish and be saved. A second one acts."""
-    interrupted = threading.Event()
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def defer(*_: object) -> None:
-        interrupted.set()
-        restore()
-
-    for number in previous:
-        signal.signal(number, defer)
-    try:
-        yield interrupted
-    finally:
-        restore()

@@ -133,6 +133,14 @@ class Trainer:
         players = for_evaluation(self.players, greedy=samples == 1)
         return Examiner(replace(self._driver, players=players), f"{self.settings.seed}/eval", samples)
 
+    @property
+    def saved_bytes(self) -> int:
+        """About what `save` writes: the weights, AdamW's two moments, and any reference and snapshot."""
+        trained = sum(weight.nbytes for weight in self.policy.weights.values())
+        whole = sum(weight.nbytes for weight in self.policy.network.model.parameters())
+        copies = 2 + bool(self.policy.reference) + bool(self.snapshot)
+        return int(trained * copies + (whole if self.settings.policy.method == "full" else trained))
+
     def save(self, folder: Path) -> None:
         self.learner.save(folder)
         if self.snapshot:
