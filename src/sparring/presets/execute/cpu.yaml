@@ -1,4 +1,4 @@
-# MBPP with a small base model: about half an hour on two CPU cores.
+# MBPP with a small base model: under an hour on one CPU core.
 model: HuggingFaceTB/SmolLM2-360M
 tasks: mbpp
 steps: 45
