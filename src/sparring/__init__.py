@@ -4,7 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sparring.api import evaluate, export, judge_golf, judge_python, report, resume, shrink, solve, sweep, train
+    from sparring.api import (
+        evaluate,
+        export,
+        judge_golf,
+        judge_python,
+        report,
+        resume,
+        serve,
+        shrink,
+        solve,
+        sweep,
+        train,
+    )
     from sparring.errors import UsageError
     from sparring.judge.python import Status, Verdict
     from sparring.judge.reward import PythonJudge
@@ -33,6 +45,7 @@ __all__ = [
     "judge_python",
     "report",
     "resume",
+    "serve",
     "shrink",
     "solve",
     "sweep",

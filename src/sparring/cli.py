@@ -86,6 +86,12 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--merge", action="store_true", help="write a whole model, and not a PEFT adapter")
     checkpoint_flag(sub)
 
+    sub = command(commands, "serve", serve, "offer a run's model and game over HTTP, on loopback")
+    sub.add_argument("run", metavar="RUN", help="the run folder")
+    sub.add_argument("--port", type=int, default=8000, metavar="N", help="default: %(default)s")
+    sub.add_argument("--rate", type=int, default=600, metavar="N", help="requests a minute (default: %(default)s)")
+    checkpoint_flag(sub)
+
     sub = command(commands, "report", report, "write an HTML page on one run, or comparing several")
     sub.add_argument("runs", nargs="+", metavar="RUN", help="run folders")
     sub.add_argument("--out", metavar="FILE.html", help="default: RUN/report.html, or report.html for several runs")
@@ -159,6 +165,10 @@ def evaluate(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     api.export(options.run, **chosen(options, "out checkpoint merge"))
+
+
+def serve(options: Namespace) -> None:
+    api.serve(options.run, **chosen(options, "port checkpoint rate"))
 
 
 def report(options: Namespace) -> None:

@@ -3,6 +3,7 @@
 from sparring.api.evaluation import evaluate
 from sparring.api.exporting import export
 from sparring.api.judging import judge_golf, judge_python, shrink
+from sparring.api.serving import serve
 from sparring.api.solving import solve
 from sparring.api.studies import report, sweep
 from sparring.api.training import prepare_torch, resume, train
@@ -15,6 +16,7 @@ __all__ = [
     "prepare_torch",
     "report",
     "resume",
+    "serve",
     "shrink",
     "solve",
     "sweep",

@@ -15,7 +15,7 @@ from sparring.judge.python import Verdict
 from sparring.rollout.game import Game, Outcome
 from sparring.rollout.players import Prompt, Seat
 from sparring.rollout.table import Table
-from sparring.tasks.python import PythonTask, load_python_tasks
+from sparring.tasks.python import PythonTask, load_python_tasks, posted_python_task
 from sparring.tasks.splits import Splits
 
 COPIES = 3  # demonstrations of each task in a warm start
@@ -59,6 +59,9 @@ class Compress(Game[PythonTask]):
 
     def load_tasks(self, source: str, seed: int) -> Splits[PythonTask]:
         return load_python_tasks(source, seed)
+
+    def posted_task(self, name: str, data: bytes) -> PythonTask:
+        return posted_python_task(name, data, needs_reference=True)
 
     def seating(self, seats: Mapping[str, Seat]) -> Mapping[str, Seat]:
         if not self.cotrain:

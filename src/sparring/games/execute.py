@@ -13,8 +13,10 @@ from sparring.rollout.game import Game, Outcome
 from sparring.rollout.players import Prompt, Seat
 from sparring.rollout.table import Table
 from sparring.sandbox import Ending, Job, Plan
-from sparring.tasks.python import PythonTask, load_python_tasks
+from sparring.tasks.python import PythonTask, load_python_tasks, posted_python_task
 from sparring.tasks.splits import Splits
+
+TWO_TESTS = "a task needs two tests, one to show and one to hide"
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,13 @@ class Execute(Game[PythonTask]):
         if not bare:
             return splits
         kept = splits.where(lambda task: hidden(task.tests))
-        require(
-            kept.train + kept.validation + kept.test, f"{source}: a task needs two tests, one to show and one to hide"
-        )
+        require(kept.train + kept.validation + kept.test, f"{source}: {TWO_TESTS}")
         return replace(kept, notes=(*kept.notes, f"tasks left out for having no test to hide: {listing(bare, 10)}"))
+
+    def posted_task(self, name: str, data: bytes) -> PythonTask:
+        task = posted_python_task(name, data, needs_reference=False)
+        require(hidden(task.tests), TWO_TESTS)
+        return task
 
     async def play(self, task: PythonTask, table: Table) -> Outcome:
         answer = await table.ask("coder", self.prompt(task))

@@ -16,6 +16,7 @@ from sparring.rollout.game import Game, Outcome
 from sparring.rollout.players import Completion, Prompt, PromptTooLong, Seat
 from sparring.rollout.table import Table
 from sparring.sequences import divide
+from sparring.tasks.arc import parse_task
 from sparring.tasks.grid_prompts import examples_text, fitting_examples, summary
 from sparring.tasks.grids import GridTask, load_grid_tasks, with_starter_tasks
 from sparring.tasks.splits import Splits
@@ -81,6 +82,10 @@ class Golf(Game[GridTask]):
     def load_tasks(self, source: str, seed: int) -> Splits[GridTask]:
         splits = load_grid_tasks(source, seed)
         return with_starter_tasks(splits, seed) if self.starter and source != "starter" else splits
+
+    def posted_task(self, name: str, data: bytes) -> GridTask:
+        pairs, examples = parse_task(data, "the request")
+        return GridTask(name, lambda: pairs, examples)
 
     def curriculum(self, tasks: Sequence[GridTask]) -> Sequence[Sequence[GridTask]]:
         ordered = sorted(tasks, key=lambda task: task.difficulty)

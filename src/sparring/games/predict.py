@@ -16,6 +16,7 @@ from sparring.rollout.players import Completion, Prompt, Seat
 from sparring.rollout.table import Table
 from sparring.sandbox.jobs import INTERPRETERS
 from sparring.tasks.prediction import Quiz, Topic, load_prediction_tasks
+from sparring.tasks.rows import posted_row
 from sparring.tasks.splits import Splits
 
 CLOSE = "```"
@@ -69,6 +70,10 @@ class Predict(Game[Topic | Quiz]):
 
     def load_tasks(self, source: str, seed: int) -> Splits[Topic | Quiz]:
         return load_prediction_tasks(source, seed)
+
+    def posted_task(self, name: str, data: bytes) -> Topic:
+        row = posted_row(name, data)
+        return Topic(name, row.text("feature"), row.text("subject"))
 
     async def play(self, task: Topic | Quiz, table: Table) -> Outcome:
         if isinstance(task, Quiz):

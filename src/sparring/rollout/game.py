@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
+from sparring.errors import UsageError
 from sparring.rollout.players import Prompt, Script, Seat
 from sparring.rollout.table import Table
 from sparring.tasks.splits import Splits
@@ -57,6 +58,10 @@ class Game(ABC, Generic[TaskT]):
     @abstractmethod
     async def play(self, task: TaskT, table: Table) -> Outcome:
         """Plays one episode. It may await only the table."""
+
+    def posted_task(self, name: str, data: bytes) -> TaskT:
+        """The task in the body of a request to `serve`, with `name` as its id. Raises `UsageError` if there is none."""
+        raise UsageError("this game plays no posted tasks")
 
     def seating(self, seats: Mapping[str, Seat]) -> Mapping[str, Seat]:
         """The seats that the user set, changed or refused as the game's own settings require."""

@@ -11,7 +11,7 @@ from sparring.judge.suite import Suite, parse_suite
 from sparring.judge.syntax import parse, top_level_functions
 from sparring.paths import home_expanded
 from sparring.tasks import mbpp
-from sparring.tasks.rows import Row, by_id, parse_rows, read_rows
+from sparring.tasks.rows import Row, by_id, parse_rows, posted_row, read_rows
 from sparring.tasks.splits import SplitName, Splits, build_splits, fingerprint, named_splits, split_by_seed
 
 
@@ -59,6 +59,13 @@ def load_python_tasks(source: str, seed: int) -> Splits[PythonTask]:
 def read_python_tasks(source: str) -> dict[str, PythonTask]:
     """Every task by id, unsplit and with none removed."""
     return {i: _task(row) for i, row in by_id(_read(source)).items()}
+
+
+def posted_python_task(name: str, data: bytes, needs_reference: bool) -> PythonTask:
+    row = posted_row(name, data)
+    if needs_reference or row.text("code", optional=True):
+        return _task(row)
+    return PythonTask(row.task_id(), _description(row), "", "", _suite(row, "", *_tests(row)))
 
 
 def read_suites(source: str, wanted: Collection[str]) -> dict[str, Suite]:

@@ -6,7 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -140,3 +140,11 @@ def _objects(text: str, file: str) -> Iterator[Row]:
             raise UsageError(f"{where}: this row is not valid JSON ({error})") from None
         require(isinstance(value, dict), f"{where}: a row must be a JSON object, not {text[start:end]:.60}")
         yield Row(file, line, value)
+
+
+def posted_row(name: str, data: bytes) -> Row:
+    """The one row in the body of a request, with `name` as its task id."""
+    require(not data.startswith(_GZIP_MAGIC), "the request is gzipped; post plain JSON")  # it would outgrow its limit
+    rows = parse_rows(data, "the request")
+    require(len(rows) == 1, f"the request holds {len(rows)} tasks, and must hold one")
+    return replace(rows[0], fields={**rows[0].fields, "task_id": name})

@@ -102,7 +102,7 @@ def seat_players(
     def player(seat: Seat) -> Player:
         sampling = _sampling(seat)
         if seat.player == "policy":
-            return ModelPlayer(lambda: nullcontext(policy.sampler), policy.chat, sampling, learns=True)
+            return policy_player(policy, seat)
         if seat.player == "snapshot":
             return ModelPlayer(earlier_sampler, policy.chat, sampling)
         if scripts and seat.player in scripts:
@@ -112,6 +112,10 @@ def seat_players(
         return frozen if seat.temperature else Remembering(frozen)
 
     return {name: player(seat) for name, seat in seats.items()}
+
+
+def policy_player(policy: Policy, seat: Seat) -> Player:
+    return ModelPlayer(lambda: nullcontext(policy.sampler), policy.chat, _sampling(seat), learns=True)
 
 
 def lone_player(settings: Settings, seat: Seat, checkpoint: Path | None) -> Player:

@@ -1,0 +1,1 @@
+"""`serve`: a run's model behind an HTTP interface. Needs the extra `serve`."""
