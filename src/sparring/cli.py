@@ -176,7 +176,8 @@ def report(options: Namespace) -> None:
 
 
 def sweep(options: Namespace) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it is passed on to the runs
+    for number in (signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, signal.default_int_handler)  # so that it is passed on to the runs
     rows = api.sweep(options.study, **chosen(options, "out jobs flags"))
     emit(options, rows, show=lambda rows: None)
     if failed := [run for row in rows for run in row["failed"]]:

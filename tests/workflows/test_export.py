@@ -44,9 +44,15 @@ def test_plain_transformers_gives_the_trained_models_outputs(model, tmp_path, po
 
 def test_an_export_overwrites_nothing_and_takes_the_checkpoint_that_is_asked_for(model, tmp_path):
     run = train(model, tmp_path / "run", "--steps=2", "--checkpoint.every=1")
-    out = sparring.export(run, out=tmp_path / "out", checkpoint=1)
+    (run / "checkpoints/step-000001/learner.safetensors").unlink()
+    out = sparring.export(run, out=tmp_path / "out", checkpoint="000001")
     name = "adapter_model.safetensors"
     with pytest.raises(UsageError, match="already in use"):
         sparring.export(run, out=out)
     assert (out / name).read_bytes() == (run / "checkpoints/step-000001" / name).read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "run"]
+    assert len({file.stat().st_mode for file in out.iterdir()}) == 1
+    (run / "checkpoints/step-000002/adapter_config.json").write_text("{")
+    for checkpoint, message in ((2, "adapter_config.json is damaged"), (0, "untrained")):
+        with pytest.raises(UsageError, match=message):
+            sparring.export(run, out=tmp_path / "other", checkpoint=checkpoint)

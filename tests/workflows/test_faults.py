@@ -4,6 +4,7 @@ import errno
 import json
 import math
 import shutil
+import signal
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -15,10 +16,12 @@ from safetensors.torch import load_file
 
 import sparring
 from sparring import UsageError
+from sparring.errors import Diverged
 from sparring.learn import learner
 from sparring.model.network import Network
 from sparring.runs import checkpoints
 from sparring.runs.folder import RunFolder
+from sparring.workflows.interrupts import deferred_interrupts
 from sparring.workflows.trainer import Trainer
 from tests import toy
 from tests.workflows.test_train import QUICK, assert_same_run, read, train
@@ -83,6 +86,7 @@ def test_a_damaged_checkpoint_is_named_and_kept_and_the_one_before_is_used(whole
     assert_same_run(sparring.resume(run), whole)
     assert f"step-000004/{name} is damaged" in capsys.readouterr().err
     assert len(list(run.glob("checkpoints/damaged-step-000004-*/learner.safetensors"))) == 1
+    assert read(next(run.glob("checkpoints/damaged-*"))) == read(whole)
 
 
 def test_a_failed_save_is_tried_again_after_longer_and_longer(model, whole, tmp_path, monkeypatch, waits):
@@ -165,19 +169,40 @@ def diverge(monkeypatch, above):
 
 
 def test_a_loss_that_is_not_finite_goes_back_to_the_checkpoint_with_a_lower_rate(model, tmp_path, monkeypatch):
-    diverge(monkeypatch, above=0.003)
+    diverge(monkeypatch, above=0.006)
     run = sparring.resume(train(model, tmp_path, *FOUR), steps=5)
-    assert [row["learning_rate"] for row in read(run, kind="train")] == [0.01, 0.01, 0.0025, 0.0025, 0.0025]
+    assert [row["learning_rate"] for row in read(run, kind="train")] == [0.01, 0.01, 0.005, 0.005, 0.005]
+    assert ["1/2 of its learning rate" in row["text"] for row in read(run, kind="warning")].count(True) == 1
     assert all(
         w.isfinite().all() for w in load_file(run / "checkpoints/step-000005/adapter_model.safetensors").values()
     )
+
+
+def test_a_checkpoint_whose_weights_are_ruined_is_passed_over(model, tmp_path, monkeypatch):
+    save = Trainer.save
+
+    def ruining(trainer, folder):
+        if trainer.learner.optimizer.state() and trainer.settings.learn.learning_rate == 0.01:
+            next(iter(trainer.policy.weights.values())).data.fill_(math.nan)
+        save(trainer, folder)
+
+    monkeypatch.setattr(Trainer, "save", ruining)
+    run = train(model, tmp_path, *FOUR)
+    assert [row["learning_rate"] for row in read(run, kind="train")] == [0.0025] * 4
+    assert RunFolder(run).setbacks() == [2, 0] and list(run.glob("checkpoints/diverged-step-000002-*"))
+
+
+def test_a_signal_still_stops_a_run_whose_step_diverges():
+    with pytest.raises(KeyboardInterrupt), deferred_interrupts():
+        signal.raise_signal(signal.SIGUSR1)
+        raise Diverged
 
 
 def test_it_goes_back_only_three_times(model, tmp_path, monkeypatch):
     diverge(monkeypatch, above=0)
     with pytest.raises(UsageError, match="after halving the learning rate 3 times"):
         train(model, tmp_path, *FOUR)
-    assert RunFolder(tmp_path).setbacks() == [2, 2, 2] and list(RunFolder(tmp_path).checkpoints()) == [0, 2]
+    assert RunFolder(tmp_path).setbacks() == [2, 0, 2] and list(RunFolder(tmp_path).checkpoints()) == [0, 2]
 
 
 def test_a_run_that_stops_improving_stops_early_and_stays_stopped(model, tmp_path, capsys):

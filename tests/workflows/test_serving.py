@@ -76,7 +76,7 @@ def test_a_greedy_answer_is_what_peft_generates_from_the_checkpoint(model, run, 
     expected, untrained = (
         m.generate(ids, max_new_tokens=8)[0, ids.shape[1] :] for m in (trained, tiny.load_stock(model))
     )
-    answer = chat(server, messages=messages, temperature=0)
+    answer = chat(server, messages=messages, temperature=0, tools=None, logprobs=False)
     assert answer.choices[0].message.content == tokenizer.decode(expected) and not torch.equal(expected, untrained)
     assert (answer.usage.prompt_tokens, answer.usage.completion_tokens) == (ids.shape[1], 8)
     assert answer.choices[0].finish_reason == "length"
@@ -117,6 +117,8 @@ def test_a_posted_task_is_played(server):
     assert (outcome["success"], outcome["rewards"], outcome["shown"]["task"]) == (False, {"coder": 0}, DOUBLE["text"])
     with pytest.raises(openai.BadRequestError, match="'test_list' is missing"):
         server.client.post("/play", body={"text": "x"}, cast_to=object)
+    with pytest.raises(openai.NotFoundError, match="POST /v1/play"):
+        server.client.completions.create(model="any", prompt="x")
 
 
 def test_fifty_clients_each_get_an_answer_or_a_clean_429_and_the_audit_log_holds_no_secret(run):

@@ -15,8 +15,8 @@ def export(run: StrPath, *, out: StrPath, checkpoint: str | int = "best", merge:
     settings = reopen(folder).experiment().settings
     require(RunFolder(target).unused, f"{out} is already in use; choose another --out")
     step, reason = folder.choose(str(checkpoint))
-    require(step in folder.checkpoints(), f"{run} has no checkpoint yet")
     source = folder.verified(step)
+    require(step or settings.warm_start.steps, f"step 0 of {run} is the untrained model, so there is nothing to export")
     prepare_torch()
     from sparring.workflows.export import export
 

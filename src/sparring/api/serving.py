@@ -18,7 +18,7 @@ def serve(run: StrPath, *, port: int = 8000, checkpoint: str | int = "best", rat
     require(re.fullmatch(r"[!-~]*", key), "SPARRING_API_KEY must be printable ASCII, without spaces")
     folder = RunFolder(home_expanded(run))
     experiment = reopen(folder).experiment()
-    require(folder.choose(str(checkpoint))[0] in folder.checkpoints(), f"{run} has no checkpoint yet")
+    folder.verified(folder.choose(str(checkpoint))[0])
     require(
         find_spec("fastapi") and find_spec("uvicorn"), 'serving needs FastAPI; install it with: pip install ".[serve]"'
     )

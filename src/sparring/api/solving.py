@@ -68,7 +68,7 @@ def _player(
         return f"{server} {model}", lambda: remote
     require(not run or run.checkpoints(), f"{run and run.path} has no checkpoint yet")
     checkpoint = run.checkpoints()[max(run.checkpoints())] if run else None
-    require(not (fault := checkpoint and damage(checkpoint)), f"{fault}; `sparring resume` replaces it")
+    require(not (fault := checkpoint and damage(checkpoint, learning=False)), f"{fault}; `sparring resume` replaces it")
 
     def load() -> Player:
         prepare_torch()

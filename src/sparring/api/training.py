@@ -44,10 +44,11 @@ def resume(run: StrPath, *, steps: int | None = None) -> Path:
     """Continues a run from its last checkpoint, up to `steps` in total."""
     folder, experiment, splits = open_run(run, {} if steps is None else {"steps": steps})
     with folder.locked():  # say so now if it is busy, not after the models have loaded
-        for fault in folder.set_aside_damaged():
-            say(f"{fault}. That checkpoint is set aside, and the one before it is used.")
-    reached = max(folder.checkpoints(), default=-1)
-    require(steps is None or steps >= reached, f"{run} is already at step {reached}; --steps is the total")
+        reached = max(folder.checkpoints(), default=-1)
+        require(steps is None or steps >= reached, f"{run} is already at step {reached}; --steps is the total")
+        if faults := folder.set_aside_damaged():
+            reached = max(folder.checkpoints())
+            say("\n".join([*faults, f"What is damaged has been set aside, and the run goes on from step {reached}."]))
     if experiment.finished_in(folder):
         change = (
             "give a larger --steps"

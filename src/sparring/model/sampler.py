@@ -56,7 +56,12 @@ class Sampler:
             self._rows //= 2  # and not to `rows`: a few long prompts say little about many short ones
             return f"{rows} completions at a time"
 
-        return within_memory(lambda: self._sample(requests, sampling, rows), shrink)
+        sizes = self._rows, self.network.micro_batch_tokens, self.network.chunk_tokens
+        try:
+            return within_memory(lambda: self._sample(requests, sampling, rows), shrink)
+        except torch.OutOfMemoryError:  # the batch was not the cause, and a server goes on
+            self._rows, self.network.micro_batch_tokens, self.network.chunk_tokens = sizes
+            raise
 
     def _sample(self, requests: Sequence[Request], sampling: Sampling, rows: int) -> list[Sample]:
         samples: dict[int, Sample] = {}

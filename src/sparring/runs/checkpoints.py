@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from sparring.errors import UsageError
 
 STATE, CHECKSUMS = "state.json", "checksums.json"
+LEARNER = "learner.safetensors"  # only training reads it
 WAITS = tuple(2**n for n in range(9))  # seconds between attempts: long enough in all for someone to free some space
 
 log = logging.getLogger(__name__)
@@ -42,18 +43,19 @@ def seal(checkpoint: Path) -> None:
     (checkpoint / CHECKSUMS).write_text(json.dumps({file.name: _checksum(file) for file in files}))
 
 
-def damage(checkpoint: Path) -> str | None:
+def damage(checkpoint: Path, learning: bool) -> str | None:
     """What is wrong with it, if anything. Without checksums, only files that are cut short or garbled show."""
-    file = checkpoint / CHECKSUMS
+    file, unread = checkpoint / CHECKSUMS, () if learning else (LEARNER,)
     try:
-        if file.exists():
-            for name, expected in dict(json.loads(file.read_bytes())).items():
-                if _checksum(file := checkpoint / name) != expected:
-                    return f"{file} is damaged: it has changed since it was saved"
-            return None
-        json.loads((file := checkpoint / STATE).read_bytes())
+        sums = dict(json.loads(file.read_bytes())) if file.exists() else {}
+        for name, expected in sums.items():
+            if name not in unread and _checksum(file := checkpoint / name) != expected:
+                return f"{file} is damaged: it has changed since it was saved"
+        for file in [checkpoint / STATE, *checkpoint.glob("*config.json")]:
+            json.loads(file.read_bytes())
         for file in checkpoint.glob("*.safetensors"):
-            safe_open(file, "numpy")
+            if file.name not in unread:
+                safe_open(file, "numpy")
     except (FileNotFoundError, ValueError, TypeError, SafetensorError) as error:
         return f"{file} is damaged: {error}"
     except OSError as error:  # such as a missing permission, which says nothing about the file

@@ -97,28 +97,42 @@ class RunFolder:
         saved = self.checkpoints()
         (_, best), last = self.best() or (0, 0), max(saved, default=0)
         steps = {"best": best or last, "last": last} | {str(step): step for step in saved}
+        wanted = str(int(wanted)) if wanted.isdecimal() else wanted
         require(wanted in steps, f"checkpoint must be one of {', '.join(steps)}, not {wanted!r}")
         if wanted == "best" and best:
             return best, "the best by validation reward"
         return steps[wanted], "the last" if steps[wanted] == last else "as asked"
 
     def verified(self, step: int) -> Path:
+        require(step in self.checkpoints(), f"{self.path} has no checkpoint yet")
         checkpoint = self.checkpoints()[step]
-        require(not (fault := damage(checkpoint)), f"{fault}; choose another --checkpoint")
+        require(not (fault := damage(checkpoint, learning=False)), f"{fault}; choose another --checkpoint")
         return checkpoint
 
     def set_aside_damaged(self) -> list[str]:
         """Renames the latest checkpoints until a whole one is last, and says why. If none is whole, all stay."""
         faults: dict[Path, str] = {}
         for checkpoint in reversed(self.checkpoints().values()):
-            if not (fault := damage(checkpoint)):
+            if not (fault := damage(checkpoint, learning=True)):
                 break
             faults[checkpoint] = fault
         else:
             require(not faults, f"no checkpoint of {self.path} is whole: {'; '.join(faults.values())}")
         for checkpoint in faults:
-            checkpoint.rename(checkpoint.with_name(f"damaged-{checkpoint.name}-{os.urandom(2).hex()}"))
+            self.set_aside(checkpoint, "damaged")
         return list(faults.values())
+
+    def set_aside(self, checkpoint: Path, reason: str) -> None:
+        """With a copy of the logs, whose later rows are about to be replaced."""
+        try:
+            for log in self._logs():
+                shutil.copy(log, checkpoint)
+            checkpoint.rename(checkpoint.with_name(f"{reason}-{checkpoint.name}-{os.urandom(2).hex()}"))
+        except OSError as error:
+            raise UsageError(f"cannot set {checkpoint} aside: {error.strerror}") from error
+
+    def _logs(self) -> list[Path]:
+        return [self.path / log for log in (METRICS, EPISODES) if (self.path / log).exists()]
 
     def setbacks(self) -> list[int]:
         """The steps that the run went back to, after a gradient that was not finite. Rewinding keeps them."""
@@ -131,7 +145,7 @@ class RunFolder:
 
     def commit(self, step: int, state: Mapping[str, Any], write: Callable[[Path], None], size: int = 0) -> None:
         """Saves a checkpoint of about `size` bytes, whole or not at all, with the point that the logs have reached."""
-        logs = [self.path / log for log in (METRICS, EPISODES) if (self.path / log).exists()]
+        logs = self._logs()
         text = json.dumps({**state, "step": step, "log_bytes": {log.name: log.stat().st_size for log in logs}})
 
         def save() -> None:
@@ -163,8 +177,8 @@ class RunFolder:
             checkpoint or not metrics.exists() or b'"kind": "train"' not in metrics.read_bytes(),
             f"the checkpoints of {self.path} are gone, so it cannot go on; start a new run with --config {self.config}",
         )
-        for log in (self.path / METRICS, self.path / EPISODES):
-            if log.exists() and log.stat().st_size > sizes.get(log.name, 0):
+        for log in self._logs():
+            if log.stat().st_size > sizes.get(log.name, 0):
                 os.truncate(log, sizes.get(log.name, 0))
 
     def _cleared_scratch(self) -> Path:

@@ -17,16 +17,17 @@ ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 def export(settings: Settings, checkpoint: Path, out: Path, merge: bool) -> None:
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=out.parent, prefix=".unfinished-") as scratch:
-            draft = Path(scratch, "model")
-            draft.mkdir()
+        out.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=out, prefix=".unfinished-") as scratch:
+            draft = Path(scratch)
             if merge or settings.policy.method == "full":
                 _write_model(settings, checkpoint, draft)
             else:
                 for name in ADAPTER_FILES:
                     shutil.copy(checkpoint / name, draft)
-            draft.replace(out)
+            for file in draft.iterdir():
+                file.chmod(out.stat().st_mode & (0o777 if file.is_dir() else 0o666))  # weights are written as private
+                file.replace(out / file.name)
     except (OSError, SafetensorError) as error:
         raise UsageError(f"cannot export to {out}: {error}") from error
 

@@ -20,7 +20,7 @@ Measures = dict[str, float]
 TABLES = {
     "Validation after the last step": ("reward", "success_rate", "reward_gain"),
     "Paired with the first variant": ("lead_in_reward", "lead_in_success_rate"),
-    "Training": ("train_reward", "entropy_change", "steps_to_threshold", "seconds"),
+    "Training": ("train_reward", "entropy_change", "steps_to_threshold", "seconds", "rate_halvings"),
     "Transfer": ("trained_category_rate", "held_out_category_rate", "similarity_correlation"),
 }
 
@@ -33,6 +33,8 @@ def measure(trial: Trial, threshold: float | None) -> Measures:
         found["reward_gain"] = found["reward"] - checks[0]["reward"]
         if threshold is not None and (reached := [row["step"] for row in checks if row["reward"] >= threshold]):
             found["steps_to_threshold"] = reached[0]
+    if setbacks := trial.folder.setbacks():
+        found["rate_halvings"] = len(setbacks)
     if steps := [row for row in steps if "entropy" in row]:
         tenth = max(1, len(steps) // 10)
         early, late = steps[:tenth], steps[-tenth:]

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sparring.errors import Diverged
+
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)  # the last is SLURM's usual warning
 
 
@@ -23,6 +25,10 @@ def deferred_interrupts() -> Iterator[threading.Event]:
         signal.signal(number, defer)
     try:
         yield interrupted
+    except Diverged:
+        if interrupted.is_set():  # or the run would go back and train on
+            raise KeyboardInterrupt from None
+        raise
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

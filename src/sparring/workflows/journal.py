@@ -21,13 +21,15 @@ class Journal:
     report: LiveReport
 
     def metrics(self, row: Mapping[str, Any]) -> None:
-        warnings = [{"kind": "warning", "step": row["step"], "text": text} for text in self.alarms.check(row)]
-        self.folder.append(METRICS, [row, *warnings])
-        for each in (row, *warnings):
-            self.trackers.metrics(each)
-        for warning in warnings:
-            display.say(f"Warning: {warning['text']}")
+        self.folder.append(METRICS, [row])
+        self.trackers.metrics(row)
+        for text in self.alarms.check(row):
+            self.warn(row["step"], text)
         self.report.refresh()
+
+    def warn(self, step: int, text: str) -> None:
+        display.say(f"Warning: {text}")
+        self.metrics({"kind": "warning", "step": step, "text": text})
 
     def episodes(self, rows: Sequence[Mapping[str, Any]]) -> None:
         self.folder.append(EPISODES, rows)

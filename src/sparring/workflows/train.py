@@ -36,15 +36,22 @@ def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, *, new
         try:
             return attempt(experiment, splits, folder, new, slowdown=0.5**setbacks)
         except Diverged as error:
-            advice = f"lower learn.learning_rate in {folder.config}, and resume"
             require(
-                setbacks < MAX_SETBACKS, f"{error}, even after halving the learning rate {setbacks} times; {advice}"
+                setbacks < MAX_SETBACKS,
+                f"{error}, even after halving the learning rate {setbacks} times; "
+                f"lower it in {folder.config}, delete {SETBACKS} there, and resume",
             )
-            back = max(folder.checkpoints(), default=0)
-            folder.append(SETBACKS, [{"kind": "setback", "step": back}])
-            display.say(f"Warning: {error}. Going back to step {back}, with half the learning rate.")
+            go_back(folder)
         new = False
         gc.collect()  # the models load anew
+
+
+def go_back(folder: RunFolder) -> None:
+    """A checkpoint that has failed twice may hold the ruined weights itself."""
+    with folder.locked():
+        if (back := max(folder.checkpoints(), default=0)) and folder.setbacks()[-1:] == [back]:
+            folder.set_aside(folder.checkpoints()[back], "diverged")
+        folder.append(SETBACKS, [{"kind": "setback", "step": max(folder.checkpoints(), default=0)}])
 
 
 def attempt(experiment: Experiment, splits: Splits[Any], folder: RunFolder, new: bool, slowdown: float) -> None:
@@ -102,6 +109,10 @@ class Loop:
 
     def run(self, checkpoint: Path | None) -> None:
         settings, curriculum = self.trainer.settings, self.trainer.curriculum
+        if (setbacks := self.folder.setbacks()) and setbacks[-1] == max(self.folder.checkpoints(), default=0):
+            rate = f"1/{2 ** len(setbacks)} of its learning rate"
+            text = f"The gradient was not finite, so the run went back to step {setbacks[-1]}, with {rate}."
+            self.journal.warn(setbacks[-1], text)
         if checkpoint:
             self.baselines, self.best = read_state(checkpoint)["baselines"], self.folder.best() or self.best
         else:

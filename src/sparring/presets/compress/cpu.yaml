@@ -1,4 +1,4 @@
-# MBPP with small models: about an hour on two CPU cores.
+# MBPP with small models: one to two hours on two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 tasks: mbpp
 steps: 160

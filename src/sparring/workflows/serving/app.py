@@ -6,8 +6,9 @@ import socket
 from collections.abc import Hashable
 from contextlib import ExitStack
 from hashlib import sha256
+from pathlib import Path
 from random import Random
-from typing import Any, TextIO
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -15,6 +16,7 @@ from fastapi import FastAPI, Request, Response
 from sparring.errors import UsageError
 from sparring.rollout.players import Ask, PromptTooLong
 from sparring.runs.folder import RunFolder
+from sparring.runs.logs import append_rows
 from sparring.workflows import display
 from sparring.workflows.serving import chat
 from sparring.workflows.serving.batching import Batcher
@@ -31,10 +33,7 @@ def serve(experiment: Experiment, folder: RunFolder, checkpoint: str, port: int,
             listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
         except OSError as error:
             raise UsageError(f"cannot listen on port {port}: {error.strerror}; choose another --port") from None
-        try:
-            audit = stack.enter_context((folder.path / "audit.jsonl").open("a"))
-        except OSError as error:
-            raise UsageError(f"cannot write the audit log in {folder.path}: {error.strerror}") from None
+        append_rows(audit := folder.path / "audit.jsonl", [])
         host = Host(experiment, folder, checkpoint, stack)
         if not key:
             key = secrets.token_urlsafe(24)
@@ -44,11 +43,16 @@ def serve(experiment: Experiment, folder: RunFolder, checkpoint: str, port: int,
         uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
 
 
-def make_app(host: Host, batcher: Batcher, key: str, per_minute: int, audit: TextIO) -> FastAPI:
+def make_app(host: Host, batcher: Batcher, key: str, per_minute: int, audit: Path) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.middleware("http")(Gate(key, per_minute, ROUTES, audit))
     for mistake in (UsageError, PromptTooLong):
         app.add_exception_handler(mistake, lambda _, error: Refusal(400, str(error)).response())
+    routes = f"the routes are GET {MODELS}, POST {CHAT} and POST {PLAY}"
+    for status in (404, 405):
+        app.add_exception_handler(
+            status, lambda _, error: Refusal(getattr(error, "status_code", 404), routes).response()
+        )
 
     async def result(kind: Hashable, item: Any, fixed_by: bytes | None) -> Any:
         return await asyncio.wrap_future(batcher.submit(kind, item, sha256(fixed_by).hexdigest() if fixed_by else None))

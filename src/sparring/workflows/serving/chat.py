@@ -47,6 +47,9 @@ class ChatRequest(BaseModel):
     stream: bool | None = None
     frequency_penalty: Literal[0] | None = None
     presence_penalty: Literal[0] | None = None
+    logprobs: Literal[False] | None = None
+    tools: list[None] | None = Field(None, max_length=0)
+    response_format: dict[Literal["type"], Literal["text"]] | None = None
     model: str | None = None
     user: str | None = None
     stream_options: dict[str, Any] | None = None

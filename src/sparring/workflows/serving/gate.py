@@ -1,16 +1,18 @@
 """What every request passes first: the key, the limits, and the audit log."""
 
 import hmac
-import json
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from datetime import UTC, datetime
 from math import ceil
+from pathlib import Path
 from time import monotonic
-from typing import TextIO
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
+
+from sparring.errors import UsageError
+from sparring.runs.logs import append_rows
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_WAITING = 64
@@ -32,7 +34,7 @@ class Refusal(Exception):
 
 
 class Gate:
-    def __init__(self, key: str, per_minute: int, routes: Collection[str], audit: TextIO) -> None:
+    def __init__(self, key: str, per_minute: int, routes: Collection[str], audit: Path) -> None:
         self._key, self._per_minute, self._routes, self._audit = key.encode(), per_minute, routes, audit
         self._allowance, self._counted, self._waiting = float(per_minute), monotonic(), 0
 
@@ -56,7 +58,10 @@ class Gate:
             "status": response.status_code,
             "seconds": round(monotonic() - started, 3),
         }
-        print(json.dumps(row), file=self._audit, flush=True)
+        try:
+            append_rows(self._audit, [row])
+        except UsageError as error:
+            return Refusal(503, str(error)).response()
         return response
 
     def _admit(self, request: Request) -> None:

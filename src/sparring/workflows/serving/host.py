@@ -28,22 +28,27 @@ class Host:
     def _trainer(self) -> "Trainer":
         from sparring.workflows.trainer import Trainer  # loads torch
 
-        try:
-            trainer = Trainer(self.experiment, (), self._judge)
-            step, reason = self._folder.choose(self._checkpoint)  # only now, as the run may still be training
-            trainer.load(self._folder.verified(step), learning=False)
-        except UsageError as error:
-            raise Refusal(503, str(error)) from error
+        step, reason = self._folder.choose(self._checkpoint)  # only now, as the run may still be training
+        checkpoint, trainer = self._folder.verified(step), Trainer(self.experiment, (), self._judge)
+        trainer.load(checkpoint, learning=False)
         display.say(f"Loaded step {step}, {reason}, on {trainer.policy.network.hardware}")
         return trainer
 
     def serve(self, seat: Seat | None, items: Sequence[Any]) -> Sequence[Any]:
         """Answers asks as the seat samples or, without a seat, plays tasks as evaluation does."""
-        if seat:
-            from sparring.workflows.seating import policy_player
+        from sparring.model.memory import memory_advice
+        from sparring.workflows.seating import policy_player
 
-            return policy_player(self._trainer.policy, seat).answer(items)
-        examiner = self._trainer.examiner()
+        try:
+            trainer = self._trainer
+        except UsageError as error:
+            display.say(f"The model cannot be loaded: {error}")
+            return [Refusal(503, str(error))] * len(items)
+        with memory_advice():
+            return policy_player(trainer.policy, seat).answer(items) if seat else self._play(trainer, items)
+
+    def _play(self, trainer: "Trainer", items: Sequence[Any]) -> list[Any]:
+        examiner = trainer.examiner()
         rollout = examiner.driver.play(
             list({task.id: task for task in items}.values()), 1, examiner.seed, learning=False
         )
