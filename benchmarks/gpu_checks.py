@@ -161,9 +161,10 @@ def flash_attention(dtype):
 
 def checked_trainer(workload, model, **options):
     """A check must not pass because the engine quietly fell back to a slower path."""
+    options = {"kernels": True} | options
     trainer = make_trainer(workload, model, **options)
     network, fast = trainer.policy.network, options.get("fast_path", True)
-    if (network.fast, network.fused) != (fast, fast and workload.device == "cuda" and options.get("kernels", True)):
+    if (network.fast, network.fused) != (fast, fast and workload.device == "cuda" and options["kernels"]):
         raise RuntimeError("the model is not on the path that this check is for")
     return trainer
 
@@ -231,7 +232,7 @@ def gap_after_updates(workload, model, learning_rate=1e-3, **options):
 def whole_game(game, workload, model, *flags):
     """A game as a user runs it, with its sandbox, validation and checkpoints: two steps, and a third after resuming."""
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
-        flags = [flag.format(model=model) for flag in flags]
+        flags = ["--hardware.kernels=true", *(flag.format(model=model) for flag in flags)]
         preset = "gpu" if game in ("execute", "predict", "tictactoe") else None
         run = sparring.train(game, preset=preset, out=folder, flags=flags, model=model, steps=2, eval={"limit": 8})
         sparring.resume(run, steps=3)

@@ -115,13 +115,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
     parser.add_argument("--top", type=int, default=10, help="how many kernels to list")
+    parser.add_argument("--kernels", action="store_true", help="run with the Triton kernels")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this needs a GPU")
     for name in options.workloads:
         with tempfile.TemporaryDirectory() as folder:
-            for row in examine(name, WORKLOADS[name].shape.save(Path(folder)), options.top):
+            for row in examine(name, WORKLOADS[name].shape.save(Path(folder)), options.top, kernels=options.kernels):
                 print((json.dumps if options.json else show)({"workload": name, **row}), flush=True)
 
 

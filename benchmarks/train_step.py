@@ -141,7 +141,7 @@ def apart(function, *arguments):
 
 def compare(workload, folder, options):
     model = apart(workload.shape.save, folder)
-    hardware = {"micro_batch_tokens": options.micro_batch_tokens, "kernels": not options.no_kernels}
+    hardware = {"micro_batch_tokens": options.micro_batch_tokens, "kernels": options.kernels}
     ours = apart(measure, partial(sparring_steps, **hardware), workload, model, options.steps)
     # TRL knows one stop token, and ragged completions need many.
     settings = [] if workload.ragged else TRL_SETTINGS[workload.device] if options.trl is None else options.trl
@@ -185,7 +185,7 @@ def main():
     parser.add_argument("--trl", nargs="*", help="TRL's settings to try, such as 8 or 64c (continuous batching)")
     parser.add_argument("--trl-steps", type=int, help="TRL's timed steps, if fewer")
     parser.add_argument("--micro-batch-tokens", type=int, help="Sparring's, to trade speed for memory")
-    parser.add_argument("--no-kernels", action="store_true", help="run Sparring without its Triton kernels")
+    parser.add_argument("--kernels", action="store_true", help="run Sparring with its Triton kernels")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     options = parser.parse_args()
     prepare_torch()  # for TRL too

@@ -134,7 +134,7 @@ def test_a_check_that_raises_says_why(judge: Judge) -> None:
 def test_a_result_too_large_to_check_is_the_programs_failure() -> None:
     forger = r"""
 import os
-for descriptor in range(3, 64):
+for descriptor in range(3, 1024):
     try: [os.write(descriptor, part) for part in [b'=null\n=', *[b'1' * 2**20] * 30, b'\n']]
     except OSError: pass
 os._exit(0)

@@ -161,3 +161,16 @@ def test_each_interpreter_has_its_own_seeds_and_keeps_them(sandbox) -> None:
     first, second = ([[value.load() for value in result.values] for result in sandbox.run(jobs)] for _ in range(2))
     assert [len(set(column)) for column in zip(*first, strict=True)] == [3, 3, 3]
     assert [row[:2] for row in first] == [row[:2] for row in second]
+
+
+def test_further_interpreters_share_two_servers_however_many_workers_there_are() -> None:
+    def plan(number):
+        results = []
+        for interpreter in (1, 2):
+            results.append((yield Job("import os", calls=("os.getppid()", str(number)), interpreter=interpreter)))
+        return [[value.load() for value in result.values] for result in results]
+
+    with Sandbox(SandboxSettings(workers=8)) as sandbox:
+        outcomes = list(sandbox.map(plan, range(20)))
+    assert [[number for _, number in outcome] for outcome in outcomes] == [[n, n] for n in range(20)]
+    assert len({server for outcome in outcomes for server, _ in outcome}) <= 4

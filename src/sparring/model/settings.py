@@ -21,8 +21,8 @@ class HardwareSettings:
     """Completions sampled at once."""
     cuda_graphs: bool = True
     """Replay the decode step as a CUDA graph on a GPU."""
-    kernels: bool = True
-    """Use Triton kernels on a GPU, for the architectures that they serve."""
+    kernels: bool = False
+    """Use Triton kernels on a GPU, for the architectures that they serve. Check them first with gpu_checks.py."""
     fast_path: bool = True
     """Share prompts where the architecture allows it. If false, every model takes the plain padded path."""
 

@@ -25,6 +25,8 @@ ATTEMPTS = 3
 """A job that meets a fault runs again on a fresh server; the last fault is raised."""
 
 MAX_DEFAULT_WORKERS = 64
+FURTHER_SERVERS = 2
+"""For each interpreter but the first. One for every worker would run a large machine out of file descriptors."""
 
 SUPPORTED = sys.platform == "darwin" or (
     sys.platform == "linux" and platform.machine() in MACHINES and sys.maxsize > 2**32
@@ -125,12 +127,17 @@ class Sandbox:
         """A worker that comes free goes on with its plan, or begins the next. No plan waits for another."""
         unstarted = enumerate(plans)
         busy: dict[Worker, _Step[T]] = {}
+        queued: list[_Step[T]] = []  # for a server of their interpreter
         outcomes: dict[int, T] = {}
         due = 0
 
         def start(step: _Step[T]) -> None:
+            seed = step.job.interpreter
+            if seed and sum(other.job.interpreter == seed for other in busy.values()) == FURTHER_SERVERS:
+                queued.append(step)
+                return
             try:
-                idle = self._take_idle(seed := step.job.interpreter)
+                idle = self._take_idle(seed)
                 if idle and step.faults:  # whatever ended one server may have ended all
                     idle.close()
                 worker = idle if idle and not step.faults else Worker(self.settings, files=self.files, seed=seed)
@@ -147,7 +154,7 @@ class Sandbox:
 
         try:
             while True:
-                while len(busy) < self.workers and (following := next(unstarted, None)):
+                while len(busy) + len(queued) < self.workers and (following := next(unstarted, None)):
                     advance(*following, None)
                 while due in outcomes:
                     yield outcomes.pop(due)
@@ -167,6 +174,8 @@ class Sandbox:
                     else:
                         del busy[worker]
                         self._idle[step.job.interpreter].append(worker)
+                        for _ in range(len(queued)):
+                            start(queued.pop(0))
                         advance(step.number, step.plan, result)
         finally:
             for worker in busy:  # interrupted: a later batch must not get these jobs' results
