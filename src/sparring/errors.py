@@ -8,7 +8,7 @@ class UsageError(Exception):
 
 
 class Diverged(UsageError):
-    """The loss or its gradient is not finite. The weights have not been changed by it."""
+    """The loss or its gradient is not finite."""
 
 
 def require(condition: object, message: str) -> None:

@@ -78,13 +78,14 @@ def _reopened(
     folder: RunFolder, preset: str | None, config: StrPath | None, settings: Mapping[str, Any], flags: Sequence[str]
 ) -> Experiment:
     """With changed settings, but always the model that the run trained."""
+    saved = reopen(folder)
 
     def overridden(first: Mapping[str, Any]) -> Configuration:
-        configuration = reopen(folder)
+        configuration = saved.copy()
         configuration.add(first, "arguments")
         return layered(configuration, preset, config, settings, flags, environment=False)
 
-    own, asked = reopen(folder).experiment(), overridden({})
+    own, asked = saved.experiment(), overridden({})
     if isinstance(own.game, Compress) and own.game.cotrain and asked.value("seats.decoder.model"):
         asked = overridden(FROZEN_DECODER)  # another decoder takes the policy's seat
     changed = asked.experiment()

@@ -12,7 +12,6 @@ from sparring.games.golf import Golf
 from sparring.paths import StrPath, home_expanded
 from sparring.rollout.players import Player, Seat
 from sparring.rollout.server import ServerPlayer
-from sparring.runs.checkpoints import damage
 from sparring.runs.folder import RunFolder
 from sparring.tasks.grids import read_grid_tasks
 from sparring.tasks.submission import existing_submission
@@ -66,9 +65,7 @@ def _player(
     if server:
         remote = ServerPlayer(server, model, seat)
         return f"{server} {model}", lambda: remote
-    require(not run or run.checkpoints(), f"{run and run.path} has no checkpoint yet")
-    checkpoint = run.checkpoints()[max(run.checkpoints())] if run else None
-    require(not (fault := checkpoint and damage(checkpoint, learning=False)), f"{fault}; `sparring resume` replaces it")
+    checkpoint = run.verified(max(run.checkpoints(), default=0), "`sparring resume` replaces it") if run else None
 
     def load() -> Player:
         prepare_torch()

@@ -16,7 +16,7 @@ from sparring.learn.critic import Critic
 from sparring.learn.distributed import Ranks
 from sparring.learn.loss import clipped_loss, kl_estimate
 from sparring.learn.optimizers import Optimizer
-from sparring.learn.settings import LearnSettings, PPOSettings
+from sparring.learn.settings import STATE_FILE, LearnSettings, PPOSettings
 from sparring.learn.trajectory import Trajectory
 from sparring.model.loading import read_tensors
 from sparring.model.logprobs import Chunk, backpropagate, score
@@ -25,7 +25,6 @@ from sparring.model.packing import Row, group_by_prompt
 from sparring.model.policy import Policy
 from sparring.sequences import chunks, divide
 
-STATE_FILE = "learner.safetensors"
 CRITIC = "critic"
 T = TypeVar("T")
 

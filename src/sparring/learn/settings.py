@@ -6,6 +6,7 @@ from typing import Literal
 
 from sparring.errors import require
 
+STATE_FILE = "learner.safetensors"  # in a checkpoint; only training reads it
 FINAL_SHARE = 0.1  # of the learning rate, where a decay ends; a run that goes on past its horizon still learns
 
 

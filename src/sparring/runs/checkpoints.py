@@ -13,9 +13,9 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from sparring.errors import UsageError
+from sparring.learn.settings import STATE_FILE
 
 STATE, CHECKSUMS = "state.json", "checksums.json"
-LEARNER = "learner.safetensors"  # only training reads it
 WAITS = tuple(2**n for n in range(9))  # seconds between attempts: long enough in all for someone to free some space
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def seal(checkpoint: Path) -> None:
 
 def damage(checkpoint: Path, learning: bool) -> str | None:
     """What is wrong with it, if anything. Without checksums, only files that are cut short or garbled show."""
-    file, unread = checkpoint / CHECKSUMS, () if learning else (LEARNER,)
+    file, unread = checkpoint / CHECKSUMS, () if learning else (STATE_FILE,)
     try:
         sums = dict(json.loads(file.read_bytes())) if file.exists() else {}
         for name, expected in sums.items():

@@ -103,10 +103,10 @@ class RunFolder:
             return best, "the best by validation reward"
         return steps[wanted], "the last" if steps[wanted] == last else "as asked"
 
-    def verified(self, step: int) -> Path:
+    def verified(self, step: int, advice: str = "choose another --checkpoint") -> Path:
         require(step in self.checkpoints(), f"{self.path} has no checkpoint yet")
         checkpoint = self.checkpoints()[step]
-        require(not (fault := damage(checkpoint, learning=False)), f"{fault}; choose another --checkpoint")
+        require(not (fault := damage(checkpoint, learning=False)), f"{fault}; {advice}")
         return checkpoint
 
     def set_aside_damaged(self) -> list[str]:
@@ -147,9 +147,9 @@ class RunFolder:
         """Saves a checkpoint of about `size` bytes, whole or not at all, with the point that the logs have reached."""
         logs = self._logs()
         text = json.dumps({**state, "step": step, "log_bytes": {log.name: log.stat().st_size for log in logs}})
+        draft = self._cleared_scratch()  # first, as what a killed save left behind takes up room
 
         def save() -> None:
-            draft = self._cleared_scratch()
             try:
                 draft.mkdir(parents=True)
                 write(draft)
@@ -162,7 +162,6 @@ class RunFolder:
             finally:
                 self._cleared_scratch()
 
-        self._cleared_scratch()  # what a killed save left behind takes up room
         save_patiently(save, self.path, size + len(text))
         sync(self.path / "checkpoints")
 

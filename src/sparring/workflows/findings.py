@@ -84,8 +84,8 @@ def summarise(trials: Sequence[Trial], results: Mapping[tuple[str, str], Measure
     for arm in dict.fromkeys(trial.arm for trial in trials):
         own = [trial for trial in trials if trial.arm == arm]
         runs = {t.repeat: dict(results[arm, t.repeat]) for t in own if (arm, t.repeat) in results}
-        first = next((t for t in trials if t.point == own[0].point and t.arm != arm), trials[0])
-        if trials.index(first) > trials.index(own[0]):  # it is of the first variant itself
+        first = next(trial for trial in trials if trial.point == own[0].point)
+        if first.arm == arm:  # it is of the first variant itself
             first = trials[0]
         # Other rules can mean another reward for the same play.
         compared = ("reward", "success_rate") if first.experiment.game == own[0].experiment.game else ("success_rate",)
