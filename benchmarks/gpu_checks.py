@@ -65,7 +65,8 @@ def checked_trainer(workload, model, **options):
     options = {"kernels": True} | options
     trainer = make_trainer(workload, model, **options)
     network, fast = trainer.policy.network, options.get("fast_path", True)
-    if (network.fast, network.kernels) != (fast, fast and workload.device == "cuda" and options["kernels"]):
+    kernels = fast and workload.device == "cuda" and options["kernels"]
+    if (network.fast, network.fused, network.kernels) != (fast, fast, kernels):
         raise RuntimeError("the model is not on the path that this check is for")
     return trainer
 
@@ -179,6 +180,7 @@ CHECKS = {  # the model's shape, the check, and the limit of every error that it
     "fp32 gradient": (THIN_05B, partial(gradient, precision="fp32"), 1e-4),
     "fp32 gradient of all weights, Qwen3": (THIN_QWEN3, partial(gradient, precision="fp32", method="full"), 1e-4),
     "bf16 gradient": (THIN_05B, partial(gradient, precision="bf16"), 0.05),
+    "bf16 gradient without kernels": (THIN_05B, partial(gradient, precision="bf16", kernels=False), 0.05),
     "bf16 gradient of all weights, Qwen3": (THIN_QWEN3, partial(gradient, precision="bf16", method="full"), 0.05),
     "fp32 gradient, checkpointed": (THIN_05B, partial(gradient, precision="fp32", activation_checkpointing=True), 1e-4),
     "fp16 gap after updates": (THIN_05B, partial(gap_after_updates, precision="fp16", kernels=False), 0.05),

@@ -69,10 +69,13 @@ class Workload:
     """Times faster than TRL."""
     ragged: bool = False
     """If so, prompts have from an eighth of their tokens to all, and completions end at random, after about a third."""
+    stem: int = 0
+    """All prompts begin with the same so many tokens, as with a fixed instruction."""
 
     def texts(self, count: int) -> list[str]:
         chance = random.Random(0)
         texts = ["".join(chance.choices(ascii_letters, k=self.prompt_tokens)) for _ in range(count)]
+        texts = [texts[0][: self.stem] + text[self.stem :] for text in texts]
         return [text[: chance.randint(len(text) // 8, len(text))] for text in texts] if self.ragged else texts
 
     def on_cpu(self) -> "Workload":
@@ -84,6 +87,8 @@ class Workload:
 WORKLOADS = {
     "cpu": Workload(SMOLLM2_135M, "cpu", 4, 8, 128, 64, target=6),
     "cpu-ragged": Workload(SMOLLM2_135M, "cpu", 6, 8, 384, 96, target=None, ragged=True),
+    "cpu-long": Workload(SMOLLM2_135M, "cpu", 1, 8, 2048, 32, target=None),
+    "cpu-instructed": Workload(SMOLLM2_135M, "cpu", 8, 4, 1024, 16, target=None, stem=992),
     "short": Workload(QWEN_05B, "cuda", 8, 8, 192, 128, target=30),
     "long": Workload(QWEN_05B, "cuda", 8, 8, 2048, 256, target=25),
     "medium": Workload(QWEN_15B, "cuda", 8, 8, 512, 256, target=20),

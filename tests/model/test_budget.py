@@ -28,7 +28,7 @@ def sizes(shape, room_gib, **settings):
 
 def test_a_roomy_gpu_stores_activations_and_a_tight_one_computes_them_again():
     roomy, tight = sizes(QWEN_05B, 70), sizes(QWEN_3B, 3)
-    assert roomy.stored_tokens >= roomy.micro_batch_tokens > 8192 and roomy.sampling_rows == 128
+    assert roomy.stored_tokens >= roomy.micro_batch_tokens > 8192 and roomy.sampling_rows == 512 > tight.sampling_rows
     assert tight.stored_tokens < 512 < tight.micro_batch_tokens < roomy.micro_batch_tokens
     assert tight.cache_tokens * 36 * 2 * 2 * 128 * 2 < 3 * GIB / 4  # blocks, keys and values, heads, width, bytes
     never = sizes(QWEN_3B, 3, activation_checkpointing=False)

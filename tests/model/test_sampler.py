@@ -56,6 +56,10 @@ def test_a_models_generation_config_changes_no_sample(model, tmp_path):
         (Sampling(1, temperature=0.5), [1 / 30, 16 / 30, 0.0, 9 / 30, 4 / 30]),
         (Sampling(1, top_k=2), [0.0, 4 / 7, 0.0, 3 / 7, 0.0]),
         (Sampling(1, top_p=0.75), [0.0, 4 / 9, 0.0, 3 / 9, 2 / 9]),
+        (Sampling(1, top_p=0.39), [0.0, 1.0, 0.0, 0.0, 0.0]),
+        (Sampling(1, top_p=0.41), [0.0, 4 / 7, 0.0, 3 / 7, 0.0]),
+        (Sampling(1, top_k=3, top_p=0.75), [0.0, 4 / 7, 0.0, 3 / 7, 0.0]),
+        (Sampling(1, top_k=99), [0.1, 0.4, 0.0, 0.3, 0.2]),
     ],
 )
 def test_tokens_are_drawn_with_their_probabilities(sampling, expected):

@@ -17,10 +17,11 @@ from sparring.learn.optimizers import Optimizer
 from sparring.learn.scaling import LossScale
 from sparring.learn.settings import STATE_FILE, LearnSettings, PPOSettings
 from sparring.learn.trajectory import Trajectory
+from sparring.model.batching import group_by_prompt
 from sparring.model.loading import read_tensors
 from sparring.model.logprobs import Chunk, backpropagate, score
 from sparring.model.memory import within_memory
-from sparring.model.packing import Row, group_by_prompt
+from sparring.model.packing import Row
 from sparring.model.policy import Policy
 from sparring.ranks import ALONE, Ranks
 from sparring.sequences import chunks, divide

@@ -57,17 +57,20 @@ class Mask:
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """`query` and the result are [batch, queries, heads, dim]; the others are [batch, kv heads, keys, dim]."""
         batch, queries, heads, _ = query.shape
-        kv_heads = key.shape[1]
-        fold = heads // kv_heads
+        folded = query.unflatten(2, (key.shape[1], -1)).transpose(1, 2).flatten(2, 3)
+        out = self.attend_folded(folded, key, value, scale)
+        return torch.unflatten(out, 2, (queries, -1)).transpose(1, 2).reshape(batch, queries, heads, -1)
+
+    def attend_folded(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        """Here `query` and the result are [batch, kv heads, queries * heads to each kv head, dim]."""
         if self._bias is None:
             bias = torch.zeros_like(self._visible, dtype=value.dtype).masked_fill_(~self._visible, -torch.inf)
+            fold = query.shape[2] // bias.shape[1]
             self._bias = bias[:, None, :, None].expand(-1, -1, -1, fold, -1).flatten(2, 3)
-        folded = query.unflatten(2, (kv_heads, fold)).transpose(1, 2).flatten(2, 3)
-        if folded.shape[2] >= MANY and spelled_out(value, key.shape[2]):
-            out = SpelledOut.apply(folded, key, value, self._bias, scale or query.shape[3] ** -0.5)
-        else:
-            out = F.scaled_dot_product_attention(folded, key, value, self._bias, scale=scale)
-        return torch.unflatten(out, 2, (queries, fold)).transpose(1, 2).reshape(batch, queries, heads, -1)
+        if query.shape[2] >= MANY and spelled_out(value, key.shape[2]):
+            out: Tensor = SpelledOut.apply(query, key, value, self._bias, scale or query.shape[3] ** -0.5)
+            return out
+        return F.scaled_dot_product_attention(query, key, value, self._bias, scale=scale)
 
 
 def spelled_out(states: Tensor, keys: int) -> bool:

@@ -112,7 +112,9 @@ class Sizes:
             chunk_tokens=min(
                 logit_rows, max(1, (2**23 if not gpu else 2**28 if fused else 2**27) // config.vocab_size)
             ),
-            sampling_rows=min(settings.sampling_rows, 2 * logit_rows),  # drawing needs no gradient
+            sampling_rows=min(
+                settings.sampling_rows or (512 if gpu else 128), 2 * logit_rows
+            ),  # drawing needs no gradient
             cache_tokens=int(room * CACHES / max(1, models) / (2 * blocks * key * itemsize)),
         )
 

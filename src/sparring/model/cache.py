@@ -67,7 +67,6 @@ class Newest:
         starts = cache.prompt_lengths[page]
         self.positions = starts + column
         self._place = lane.add(column, alpha=cache.lanes).add_(starts)
-        self._seat = lane.add(page, alpha=cache.lanes)
 
 
 class Decode(Newest):
@@ -75,7 +74,8 @@ class Decode(Newest):
 
     def __init__(self, cache: Cache, page: Tensor, lane: Tensor, column: Tensor, pages: int, length: int) -> None:
         super().__init__(cache, page, lane, column)
-        self._page, self._pages, self._length = page, pages, length
+        self._page, self._lane, self._pages, self._length = page, lane, pages, length
+        self._grid: Tensor | None = None  # the queries, as [pages, kv heads, lanes, heads to each kv head, dim]
         offset = torch.arange(length, device=page.device) - cache.prompt_lengths[:pages, None, None]
         own = offset % cache.lanes == torch.arange(cache.lanes, device=page.device)[:, None]
         self._mask = Mask((offset < 0) | (own & (offset < (column + 1) * cache.lanes)))  # [pages, lanes, length]
@@ -84,10 +84,13 @@ class Decode(Newest):
         keys, values = self._cache.layers[layer]
         keys[self._page, :, self._place] = key.to(keys)
         values[self._page, :, self._place] = value
-        grid = query.new_zeros(self._pages * self._cache.lanes, *query.shape[1:]).index_copy_(0, self._seat, query)
-        used = (slice(self._pages), slice(None), slice(self._length))
-        out = self._mask.attend(grid.unflatten(0, (self._pages, -1)), keys[used], values[used], scale)
-        return out.flatten(0, 1).index_select(0, self._seat)
+        query = torch.unflatten(query, 1, (key.shape[1], -1))
+        if self._grid is None:
+            self._grid = query.new_zeros(self._pages, key.shape[1], self._cache.lanes, *query.shape[2:])
+        self._grid[self._page, :, self._lane] = query
+        keys, values = keys[: self._pages, :, : self._length], values[: self._pages, :, : self._length]
+        out = self._mask.attend_folded(self._grid.flatten(2, 3), keys, values, scale)
+        return torch.unflatten(out, 2, self._grid.shape[2:4])[self._page, :, self._lane].flatten(1, 2)
 
 
 class FusedDecode(Newest):
@@ -95,9 +98,10 @@ class FusedDecode(Newest):
 
     def __init__(self, cache: Cache, page: Tensor, lane: Tensor, column: Tensor, pages: int) -> None:
         super().__init__(cache, page, lane, column)
+        seats = lane.add(page, alpha=cache.lanes)
         seated = page.new_full((pages * cache.lanes,), -1)
-        seated.scatter_(0, self._seat, torch.arange(len(page), device=page.device))
-        self._tables = seated.view(pages, -1), self._seat, self._place, cache.prompt_lengths, column
+        seated.scatter_(0, seats, torch.arange(len(page), device=page.device))
+        self._tables = seated.view(pages, -1), seats, self._place, cache.prompt_lengths, column
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         stored = self._cache.layers[layer]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
@@ -26,6 +27,7 @@ class Chat:
         self.tokenizer = tokenizer
         self._frames: dict[tuple[str, ...], list[Ids]] = {}
         self._text = text_tokenizer(tokenizer)
+        self._encode_again = lru_cache(32)(self.encode)  # instructions and examples recur in prompt after prompt
 
         config = model.config.get_text_config()
         self.context: int = getattr(config, "max_position_embeddings", None) or tokenizer.model_max_length
@@ -54,8 +56,8 @@ class Chat:
             (_, instruction), (role, question), *rest = messages  # some templates refuse the system role
             return self.prompt([(role, f"{instruction}\n\n{question}"), *rest], opening)
         for (_, text), joint in zip(messages, joints, strict=True):
-            ids += self.encode(text) + joint
-        return ids + self.encode(opening)
+            ids += self._encode_again(text) + joint
+        return ids + self._encode_again(opening)
 
     def _frame(self, roles: tuple[str, ...]) -> list[Ids]:
         """The template's tokens before, between and after messages with these roles."""

@@ -11,7 +11,7 @@ from sparring.model.cache import Cache, Decode, FusedDecode, Prefill
 from sparring.model.draws import Sampling, Tape
 from sparring.model.graphs import Buckets, Graphs
 from sparring.model.network import Network
-from sparring.model.packing import Ids, Row, micro_batches
+from sparring.model.packing import Ids, Row
 
 CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # by architecture and release of transformers
 
@@ -71,7 +71,7 @@ class SharedDecoding:
 
         prompts = [Row(page.prompt) for page in pages]
         logits: dict[int, Tensor] = {}
-        for numbers in micro_batches(prompts, self._network.sizes.micro_batch_tokens):
+        for numbers in self._network.micro_batches(prompts):
             packed = self._network.pack([prompts[number] for number in numbers])
             layout = Prefill(self.cache, packed, self._table.new_tensor(numbers))
             hidden = self._network.hidden(packed.tokens, packed.positions, layout)

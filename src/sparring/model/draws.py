@@ -71,7 +71,9 @@ class Tape:
         top_k, top_p = self.sampling.top_k, self.sampling.top_p
         if not self.sampling.truncated:
             return probabilities
-        best, order = probabilities.sort(descending=True)
-        best, order = best[:, :top_k], order[:, :top_k]
-        within = best.cumsum(-1) - best < top_p * best.sum(-1, keepdim=True)
+        count = min(top_k or probabilities.shape[1], probabilities.shape[1])
+        if probabilities.is_cpu and not top_k:  # sorting is slow, and all rarer tokens together are within the tail
+            count = max(1, int((probabilities >= (1 - top_p) / count).sum(-1).max()))
+        best, order = probabilities.topk(count)
+        within = best.cumsum(-1) - best < top_p * (best.sum(-1, keepdim=True) if top_k else 1)
         return torch.zeros_like(probabilities).scatter_(1, order, best * within)

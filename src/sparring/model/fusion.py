@@ -1,4 +1,4 @@
-"""Runs the norms, MLPs and rotary attention of Llama-like models through kernels, or on a CPU through `portable`.
+"""Runs the norms, MLPs and rotary attention of Llama-like models through kernels, or else through `portable`.
 
 The modules keep their classes, names and weights, so adapters and checkpoints know nothing of this. Only `forward` is
 replaced, on the instances.
@@ -24,6 +24,8 @@ class Operations(NamedTuple):
     norm: Callable[..., Any]
     gate: Callable[..., Any]
     rotate: Callable[..., Any]
+    angles: Callable[..., Any] = lambda cos, sin: (cos, sin)
+    """Brings the model's cosines and sines into the form that `rotate` takes, once for all blocks."""
 
 
 def fusible(config: Any) -> bool:
@@ -34,7 +36,7 @@ def fuse(model: nn.Module, triton: bool) -> None:
     if triton:
         operations = Operations(kernels.Norm.apply, kernels.Gate.apply, kernels.Rotary.apply)
     else:
-        operations = Operations(portable.norm, portable.gate, portable.rotate)
+        operations = Operations(portable.norm, portable.gate, portable.rotate, portable.angles)
     for module, forward in _parts(model):
         module.forward = partial(forward, operations, module)
 
@@ -45,8 +47,9 @@ def unfuse(model: nn.Module) -> None:
 
 
 def _parts(model: nn.Module) -> Iterator[tuple[nn.Module, Callable[..., Any]]]:
+    forwards = (("RMSNorm", _norm), ("MLP", _mlp), ("Attention", _attention), ("RotaryEmbedding", _angles))
     for module in model.modules():
-        for ending, forward in (("RMSNorm", _norm), ("MLP", _mlp), ("Attention", _attention)):
+        for ending, forward in forwards:
             if type(module).__name__.endswith(ending):
                 yield module, forward
 
@@ -61,6 +64,10 @@ def _norm(operations: Operations, module: Any, hidden: Tensor) -> Any:
     if module.weight.requires_grad:
         return type(module).forward(module, hidden)
     return operations.norm(hidden, module.weight, module.variance_epsilon)
+
+
+def _angles(operations: Operations, module: Any, *arguments: Tensor, **options: Tensor) -> Any:
+    return operations.angles(*type(module).forward(module, *arguments, **options))
 
 
 def _mlp(operations: Operations, module: Any, hidden: Tensor) -> Any:  # [1, tokens, width]

@@ -26,8 +26,9 @@ class Hardware:
     settings: HardwareSettings
     budget: Budget
     """Shared by the models of a run."""
-    first_gpu: int = 0
-    """Added to the number of every GPU, so that each rank of a machine has its own."""
+    local_rank: int = 0
+    gpus_per_rank: int = 0
+    """Each rank of a machine counts its GPUs from where those of the one before it end."""
 
     @classmethod
     def detect(cls, settings: HardwareSettings, ranks: Ranks = ALONE, seats: Iterable[str] = ()) -> "Hardware":
@@ -36,21 +37,21 @@ class Hardware:
             device.index or 0 for names in (settings.device, *seats) for device in _named(names) if _cuda(device)
         ]
         span = max(numbers) - min(numbers) + 1 if numbers else 0
-        hardware = cls((), settings, Budget(settings.memory_gib, ranks.local_count), ranks.local_rank * span)
+        hardware = cls((), settings, Budget(settings.memory_gib, ranks.local_count), ranks.local_rank, span)
         hardware = hardware.on(settings.device)
         if hardware.cuda:
             torch.cuda.set_device(hardware.device)
         return hardware
 
     def on(self, names: str) -> "Hardware":
+        first = self.local_rank * self.gpus_per_rank
         devices = tuple(
-            torch.device("cuda", (device.index or 0) + self.first_gpu) if _cuda(device) else device
-            for device in _named(names)
+            torch.device("cuda", (device.index or 0) + first) if _cuda(device) else device for device in _named(names)
         )
         for device in devices:
             require(device.type != "mps" or torch.backends.mps.is_available(), "torch finds no Apple GPU for mps")
             if _cuda(device):
-                count, why = torch.cuda.device_count(), " for this rank" * bool(self.first_gpu)
+                count, why = torch.cuda.device_count(), " for this rank" * bool(first)
                 require(device.index < count, f"the device is {device}{why}, but torch finds {count} GPUs")
                 torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape, and our shapes vary
         return replace(self, devices=devices)

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import set_tqdm_hook
 
 from sparring.errors import UsageError, require
 from sparring.model.chat import Chat, text_tokenizer
@@ -19,6 +20,9 @@ from sparring.model.network import Network
 from sparring.model.prepacked import PrepackedLinear, prepack
 from sparring.model.quantized import prepare, quantization
 from sparring.model.sampler import Sampler
+
+# Its bars for loading weights would clutter logs. The Hub's bars for downloads stay.
+set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
 
 
 def load_model(name: str, dtype: torch.dtype, quantize: str | None = None, **placement: Any) -> Any:

@@ -39,3 +39,10 @@ def streamline(layer: Any) -> None:
 
 def _forward(down: nn.Linear, up: nn.Linear, base: nn.Linear, scale: float, inputs: Tensor) -> Any:
     return AdaptedProduct.apply(inputs, down.weight, up.weight, base, scale)
+
+
+def merged_weight(layer: Any) -> Tensor:
+    """Base + adapter in one product, which sums in fp32 and rounds once."""
+    down, up = (part["default"].weight.to(layer.weight.dtype) for part in (layer.lora_A, layer.lora_B))
+    factors = (down.T, up.T) if layer.fan_in_fan_out else (up, down)
+    return torch.addmm(layer.weight, *factors, alpha=layer.scaling["default"])

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sparring.model import attention, fusion
+from sparring.model.batching import packed_batches, padded_batches
 from sparring.model.budget import Sizes
 from sparring.model.hardware import Hardware
-from sparring.model.packing import Packed, Row, micro_batches
+from sparring.model.packing import Packed, Row
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +29,20 @@ class Network:
         self.fast = False
         self.fused = False
         """Whether its blocks run through `fusion`."""
+        self.kernels = False
+        """Whether its blocks, attention, draws and scores run on Triton kernels."""
         if getattr(self.config, "attn_logit_softcapping", None):
             model.set_attn_implementation("eager")  # in some releases, the default attention ignores the cap
         obstacle = known_obstacle(self.config) if hardware.settings.fast_path else "hardware.fast_path is off"
         expected = None if obstacle else self._probe()
         if obstacle := obstacle or self._try_fast_path(expected):
             log.warning("%s takes the plain, slower path: %s.", model.name_or_path, obstacle)
-        elif hardware.kernels and (obstacle := self._try_fusion(expected)):
+            return
+        if hardware.kernels and (obstacle := self._try_fusion(expected, kernels=True)):
             log.warning("%s runs without GPU kernels, which is slower: %s.", model.name_or_path, obstacle)
-        elif not hardware.gpu and fusion.fusible(self.config) and (obstacle := self._try_fusion(expected)):
+        portable = fusion.fusible(self.config) and not hardware.spread and hardware.device.type != "mps"
+        if portable and not self.fused and (obstacle := self._try_fusion(expected, kernels=False)):
             log.warning("%s runs without fused blocks, which is slower: %s.", model.name_or_path, obstacle)
-
-    @property
-    def kernels(self) -> bool:
-        """Whether its blocks, attention, draws and scores run on Triton kernels."""
-        return self.fused and self.hardware.gpu
 
     @cached_property
     def sizes(self) -> Sizes:
@@ -83,9 +83,9 @@ class Network:
                 vars(block).update({"forward": forward} if forward else {})
 
     def micro_batches(self, rows: Sequence[Row]) -> Iterator[list[int]]:
-        # The plain path's features are logits already, so there a micro-batch is no larger than a chunk.
-        tokens = self.sizes.micro_batch_tokens
-        return micro_batches(rows, tokens if self.fast else min(tokens, self.sizes.chunk_tokens))
+        if self.fast:
+            return packed_batches(rows, self.sizes.micro_batch_tokens)
+        return padded_batches(rows, self.sizes.micro_batch_tokens, self.sizes.chunk_tokens)  # its features are logits
 
     def features(self, rows: Sequence[Row]) -> Tensor:
         """One vector for each completion token, from which `logits` predicts it."""
@@ -140,18 +140,18 @@ class Network:
             self.model.set_attn_implementation(stock_attention)
         return obstacle
 
-    def _try_fusion(self, expected: Any) -> str | None:
+    def _try_fusion(self, expected: Any, kernels: bool) -> str | None:
         """Likewise, from the fast path to fused blocks."""
         if not fusion.fusible(self.config):
             return f"they serve only {', '.join(fusion.FAMILIES)} with SiLU"
-        self.fused = True
-        fusion.fuse(self.model, self.hardware.gpu)
+        self.fused, self.kernels = True, kernels
+        fusion.fuse(self.model, kernels)
         try:
             obstacle = self._disagreement("their result", expected)
         except Exception as failure:  # Triton fails in many ways, most often for want of a C compiler
             obstacle = f"they failed to run ({failure})"
         if obstacle:
-            self.fused = False
+            self.fused = self.kernels = False
             fusion.unfuse(self.model)
         return obstacle
 

@@ -3,7 +3,7 @@
 The tree has three levels: the stem that all prompts begin with, the rest of each distinct prompt, and the completions.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -40,35 +40,6 @@ def pad(paths: Sequence[Path], device: torch.device, multiple: int = 1) -> Tenso
     return torch.from_numpy(table).to(device)
 
 
-def group_by_prompt(prompts: Sequence[Ids]) -> dict[Ids, list[int]]:
-    groups: dict[Ids, list[int]] = {}
-    for index, prompt in enumerate(prompts):
-        groups.setdefault(prompt, []).append(index)
-    return groups
-
-
-def micro_batches(rows: Sequence[Row], budget: int) -> Iterator[list[int]]:
-    """Indices of rows that pack into about `budget` tokens. Rows with one prompt stay together where they fit."""
-    batch: list[int] = []
-    tokens = 0
-    groups = group_by_prompt([row.prompt for row in rows])
-    for prompt in sorted(groups, key=len):  # neighbours of similar length waste little padding in attention
-        whole = len(prompt) + sum(len(rows[index].completion) for index in groups[prompt])
-        if tokens + whole > budget >= whole and tokens > budget / 2:  # or the prompt would be read twice
-            yield batch
-            batch, tokens = [], 0
-        for place, index in enumerate(groups[prompt]):
-            completion = len(rows[index].completion)
-            cost = completion + (0 if place else len(prompt))
-            if batch and tokens + cost > budget:
-                yield batch
-                batch, tokens, cost = [], 0, completion + len(prompt)
-            batch.append(index)
-            tokens += cost
-    if batch:
-        yield batch
-
-
 class Band:
     """Segments that are padded to one size. Each attends to its ancestors and, causally, to itself."""
 
@@ -90,10 +61,9 @@ class Band:
         """All are [padded tokens, heads, dim]."""
         query = torch.unflatten(query, 0, self.queries.shape)
         key, value = (torch.unflatten(states, 0, self.keys.shape).transpose(1, 2) for states in (key, value))
-        if self.rooted and not spelled_out(value, value.shape[2]):
-            if (
-                value.is_cuda and value.dtype != torch.bfloat16
-            ):  # only FlashAttention shares heads without a score matrix
+        if self.rooted and not spelled_out(value, 4 * value.shape[2]):  # a causal kernel pays sooner
+            # Only FlashAttention shares heads without a score matrix.
+            if value.is_cuda and value.dtype != torch.bfloat16:
                 key, value = (states.repeat_interleave(query.shape[2] // states.shape[1], 1) for states in (key, value))
             out = F.scaled_dot_product_attention(
                 query.transpose(1, 2), key, value, is_causal=True, scale=scale, enable_gqa=key.shape[1] < query.shape[2]

@@ -16,7 +16,7 @@ from transformers.pytorch_utils import Conv1D
 from sparring.errors import require
 from sparring.model.hardware import Hardware
 from sparring.model.loading import claim_weights, load_chat, load_model, load_network, read_tensors
-from sparring.model.lora import streamline
+from sparring.model.lora import merged_weight, streamline
 from sparring.model.network import Network
 from sparring.model.prepacked import overwrite, prepack
 from sparring.model.quantized import import_bitsandbytes
@@ -87,8 +87,7 @@ class Policy:
             yield from ((name, w) for name, w in model.named_parameters(remove_duplicate=False) if w.requires_grad)
         for name, module in model.named_modules():
             if isinstance(module, LoraLayer):
-                lora: Any = module
-                yield f"{name}.weight", lora.get_delta_weight("default").add_(lora.weight)
+                yield f"{name}.weight", merged_weight(module)
 
     def fix_reference(self) -> None:
         self.reference = {name: weight.detach().clone() for name, weight in self.weights.items()}

@@ -1,4 +1,4 @@
-"""What the GPU's kernels do for a block, in few passes of plain PyTorch. A CPU runs these."""
+"""What the Triton kernels do for a block, in few passes of plain PyTorch."""
 
 from typing import Any
 
@@ -27,6 +27,9 @@ class Norm(torch.autograd.Function):
 
 
 def norm(inputs: Tensor, weight: Tensor, epsilon: float) -> Any:
+    if inputs.is_cuda:  # here it is one kernel, whose result autocast would widen
+        with torch.autocast("cuda", enabled=False):
+            return F.rms_norm(inputs, weight.shape, weight.to(inputs.dtype), epsilon)
     if inputs.numel() < 2**16:  # here the number of calls counts, and not that of passes
         return F.rms_norm(inputs, weight.shape, weight.to(inputs.dtype), epsilon)
     return Norm.apply(inputs, weight, epsilon)
@@ -36,9 +39,12 @@ def gate(gates: Tensor, up: Tensor) -> Tensor:
     return F.silu(gates) * up
 
 
-def rotate(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
-    """`query` and `key` are [tokens, heads, dim], and the others [1, tokens, dim]."""
-    half = query.shape[2] // 2
-    cos, sin = cos.transpose(0, 1).to(query.dtype), sin.transpose(0, 1).to(query.dtype, copy=True)
-    sin[..., :half].neg_()
+def angles(cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+    """From [1, tokens, dim] to [tokens, 1, dim], with the sign that each half of a head needs."""
+    first, second = sin.transpose(0, 1).chunk(2, 2)
+    return cos.transpose(0, 1), torch.cat([-first, second], 2)
+
+
+def rotate(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:  # [tokens, heads, dim]
+    half, cos, sin = query.shape[2] // 2, cos.to(query.dtype), sin.to(query.dtype)
     return (query * cos).addcmul_(query.roll(half, 2), sin), (key * cos).addcmul_(key.roll(half, 2), sin)

@@ -6,12 +6,13 @@ from statistics import median_low
 
 import torch
 
+from sparring.model.batching import group_by_prompt
 from sparring.model.decoding import Capacity, Decoding, Page, PlainDecoding, SharedDecoding
 from sparring.model.draws import Sampling
 from sparring.model.graphs import Buckets
 from sparring.model.memory import within_memory
 from sparring.model.network import Network
-from sparring.model.packing import Ids, group_by_prompt
+from sparring.model.packing import Ids
 
 MAX_LANES = 16  # each row of a page does masked work on the other rows' keys, so a larger group takes several pages
 KEPT_BUFFERS = 3  # enough for training and evaluation to alternate without capturing again
@@ -40,7 +41,6 @@ class Sampler:
         self.buckets = Buckets.of(network.hardware)
         self._buffers: dict[tuple[Sampling, int], SharedDecoding] = {}
 
-    @torch.no_grad()
     def sample(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
         """A completion's random numbers do not depend on its batch, so those cut down for memory draw the same."""
         sizes = self.network.sizes
@@ -57,7 +57,8 @@ class Sampler:
             return f"{rows} completions at a time"
 
         try:
-            with self.network.hardware.current():
+            hardware = self.network.hardware  # inference mode makes calls cheaper, which a GPU's graphs do not need
+            with hardware.current(), torch.inference_mode(self.network.fused and not hardware.gpu), torch.no_grad():
                 return within_memory(lambda: self._sample(requests, sampling, rows), shrink)
         except RuntimeError:  # the batch was not the cause, and a server goes on
             self.network.sizes = before

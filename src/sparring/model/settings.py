@@ -31,13 +31,13 @@ class HardwareSettings:
     sampler: Literal["builtin", "vllm"] = "builtin"
     """What samples the policy. vLLM must be installed, and needs LoRA on weights that are not quantized."""
     micro_batch_tokens: int | None = None
-    """Tokens in one forward pass. By default it follows from the model and the memory."""
-    sampling_rows: int = 128
-    """The most completions sampled at once."""
+    """About this many tokens make one forward pass. By default it follows from the model and the memory."""
+    sampling_rows: int | None = None
+    """The most completions sampled at once. By default 512 on a GPU and 128 on a CPU, if they fit."""
     cuda_graphs: bool = True
     """Replay the decode step as a CUDA graph on a GPU."""
     kernels: bool = False
-    """Use Triton kernels on a GPU, for the architectures that they serve. Check them first with gpu_checks.py."""
+    """Use Triton kernels on a GPU. They are unmeasured, so first run the repository's benchmarks/gpu_checks.py."""
     fast_path: bool = True
     """Share prompts where the architecture allows it. If false, every model takes the plain padded path."""
 
@@ -45,7 +45,7 @@ class HardwareSettings:
         require_device(self.device)
         require(self.memory_gib is None or self.memory_gib >= 1, "memory_gib must be at least 1")
         require(self.micro_batch_tokens is None or self.micro_batch_tokens > 0, "micro_batch_tokens must be positive")
-        require(self.sampling_rows > 0, "sampling_rows must be positive")
+        require(self.sampling_rows is None or self.sampling_rows > 0, "sampling_rows must be positive")
 
 
 @dataclass(frozen=True)

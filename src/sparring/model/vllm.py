@@ -43,7 +43,7 @@ class VllmSampler(Sampler):
         require(
             not network.hardware.spread and network.hardware.device.type != "mps", "vLLM needs one CUDA GPU, or the CPU"
         )
-        own = int(os.environ.get("LOCAL_RANK", 0))
+        own = network.hardware.local_rank
         require(
             network.hardware.device.index in (None, own), f"vLLM takes GPU {own}; choose GPUs with CUDA_VISIBLE_DEVICES"
         )
@@ -118,7 +118,7 @@ def start_engine(model: str, context: int, rank: int, hardware: Hardware) -> Any
         model,
         dtype=hardware.dtype,
         max_model_len=context,
-        max_num_seqs=hardware.settings.sampling_rows,
+        max_num_seqs=hardware.settings.sampling_rows or 128,
         enable_lora=True,
         max_lora_rank=next((size for size in LORA_RANKS if size >= rank), rank),
         logprobs_mode="processed_logprobs",  # after the temperature, as the learner's are

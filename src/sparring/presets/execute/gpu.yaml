@@ -7,7 +7,5 @@ seats:
     temperature: 0.8
 rollout:
   tasks: 32
-hardware:
-  sampling_rows: 256
 eval:
   every: 20

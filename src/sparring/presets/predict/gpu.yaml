@@ -5,7 +5,5 @@ rollout:
   tasks: 32
 learn:
   beta: 0.05 # without it, one program that fools the predictor is soon written for every topic
-hardware:
-  sampling_rows: 256
 eval:
   every: 20

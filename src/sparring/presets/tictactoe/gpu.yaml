@@ -5,5 +5,3 @@ rollout:
   tasks: 256
 learn:
   schedule: linear
-hardware:
-  sampling_rows: 256

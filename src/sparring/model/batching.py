@@ -1,0 +1,55 @@
+"""Cuts rows into micro-batches, each of which is one pass through a model."""
+
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+
+from sparring.model.packing import Ids, Row
+
+
+def group_by_prompt(prompts: Sequence[Ids]) -> dict[Ids, list[int]]:
+    groups: dict[Ids, list[int]] = {}
+    for index, prompt in enumerate(prompts):
+        groups.setdefault(prompt, []).append(index)
+    return groups
+
+
+def packed_batches(rows: Sequence[Row], budget: int) -> Iterator[list[int]]:
+    """Indices of rows that pack into about `budget` tokens. Rows with one prompt stay together where they fit.
+
+    A batch's first prompt counts as half the budget at most. Else a long one would be read again for every row.
+    """
+    groups = group_by_prompt([row.prompt for row in rows])
+    shared = len(commonprefix(list(groups))) * 15 // 16  # noqa: RUF071 (each prompt still gathers the stem's keys)
+    batch: list[int] = []
+    tokens = 0
+    for prompt in sorted(groups, key=len):  # neighbours of similar length waste little padding in attention
+        first, further = min(len(prompt), budget // 2), len(prompt) - shared
+        completions = sum(len(rows[index].completion) for index in groups[prompt])
+        if tokens + further + completions > budget >= first + completions and tokens > budget / 2:
+            yield batch  # or the prompt would be read twice
+            batch, tokens = [], 0
+        for place, index in enumerate(groups[prompt]):
+            completion = len(rows[index].completion)
+            tokens += completion + (0 if place else further)
+            if batch and tokens > budget:
+                yield batch
+                batch = []
+            tokens = tokens if batch else first + completion
+            batch.append(index)
+    if batch:
+        yield batch
+
+
+def padded_batches(rows: Sequence[Row], budget: int, predictions: int) -> Iterator[list[int]]:
+    """Likewise for rows that share nothing and are padded, with at most `predictions` completion tokens."""
+    lengths = [len(row.prompt) + len(row.completion) for row in rows]
+    batch: list[int] = []
+    predicted = 0
+    for index in sorted(range(len(rows)), key=lengths.__getitem__):
+        predicted += len(rows[index].completion)
+        if batch and (lengths[index] * (len(batch) + 1) > budget or predicted > predictions):
+            yield batch
+            batch, predicted = [], len(rows[index].completion)
+        batch.append(index)
+    if batch:
+        yield batch
