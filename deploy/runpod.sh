@@ -5,7 +5,8 @@ set -euo pipefail
 deploy=$(dirname "$(realpath "$0")")
 volume=${VOLUME:-/workspace}
 venv=$volume/sparring-venv
-export HF_HOME=$volume/.cache/huggingface TRITON_CACHE_DIR=$volume/.cache/triton HF_HUB_DISABLE_TELEMETRY=1
+export XDG_CACHE_HOME=$volume/.cache HF_HOME=$volume/.cache/huggingface
+export TRITON_CACHE_DIR=$volume/.cache/triton HF_HUB_DISABLE_TELEMETRY=1
 
 fail() {
     echo "$1" >&2
