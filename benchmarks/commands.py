@@ -1,10 +1,12 @@
 """Times every command, start-up included, on a small input and on one ten times as large.
 
 The model is random and very thin, so what shows is Sparring's own cost: a command that grows faster than its input, or
-starts slowly. The model's cost is in step_profile.py. The Python API is what the commands call, less the start-up.
+starts slowly. The model's cost is in step_profile.py. With --api, the same work is done by the Python
+functions, all in one process that has imported torch and transformers.
 """
 
 import argparse
+import io
 import json
 import os
 import socket
@@ -13,8 +15,9 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from importlib import resources
+from contextlib import redirect_stderr, suppress
+from functools import partial
+from importlib import import_module, resources
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
@@ -23,6 +26,8 @@ from urllib.request import Request, urlopen
 from train_step import apart
 from workloads import Shape
 
+import sparring
+from sparring.api import prepare_torch
 from sparring.games import BUILT_IN, find_game
 from sparring.tasks.starter_grids import starter_tasks
 
@@ -36,18 +41,28 @@ def start(words):
     return subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
-def sparring(words, status=0):
+def command(words, status=0):
     with start(words) as process:
         log = process.stderr.read()
     if process.returncode != status:
         raise RuntimeError(f"sparring {words}\n{log}")
 
 
-def training(game, algorithm, tasks, steps, out):
-    limits = " ".join(f"--seats.{name}.max_tokens=16" for name in find_game(game).seats)
-    limits += {"compress": " --seats.decoder.model=model", "predict": " --game.max_output=14"}.get(game, "")
-    sizes = f"--rollout.tasks={tasks} --rollout.group_size=8 --steps={steps} --eval.limit=8 --warm_start.steps=0"
-    return f"train {game} --model=model --tasks=starter --algorithm={algorithm} {limits} {sizes} --out={out}"
+def by_command(name, source, **options):
+    flags = (f"--{key}={value}" for key, value in options.items())
+    command(" ".join([name.replace("evaluate", "eval").replace("_", " "), source, *flags]))
+
+
+def by_function(name, source, **options):
+    with redirect_stderr(io.StringIO()):
+        getattr(sparring, name)(source, **options)
+
+
+def training(call, game, algorithm, tasks, steps, out):
+    options = {f"seats.{name}.max_tokens": 16 for name in find_game(game).seats}
+    options |= {"compress": {"seats.decoder.model": "model"}, "predict": {"game.max_output": 14}}.get(game, {})
+    options |= {"rollout.tasks": tasks, "rollout.group_size": 8, "eval.limit": 8, "warm_start.steps": 0}
+    return call("train", game, model="model", tasks="starter", algorithm=algorithm, steps=steps, out=out, **options)
 
 
 def serve(run, requests):
@@ -82,28 +97,30 @@ def write_inputs(scale):
             Path(f"{name}{scale}", f"{task.id}.py").write_text(task.references[0])
 
 
-def workloads(scale):
-    """Name, size, and the words of the command or a function."""
-    if scale == 1:
-        yield "--help", "", "--help"
-        yield "train --help", "", "train compress --help"
-        yield "a wrong setting", "", lambda: sparring("train compress --learn.clip=-1", status=2)
-        yield "doctor", "", "doctor"
+def workloads(scale, api):
+    """Name, size, and the work."""
+    call = partial(partial, by_function if api else by_command)
+    if scale == 1 and not api:
+        yield "--help", "", partial(command, "--help")
+        yield "train --help", "", partial(command, "train compress --help")
+        yield "a wrong setting", "", partial(command, "train compress --learn.clip=-1", status=2)
+        yield "doctor", "", partial(command, "doctor")
     for game in BUILT_IN:
         for algorithm in ("grpo", "ppo", "spiral"):
-            words = training(game, algorithm, 16 * scale, 2, f"{game}-{algorithm}{scale}")
-            yield f"train {game} {algorithm}", f"2 steps of {128 * scale} episodes", words
-    run = f"long{scale}"
-    yield "train, long", f"{100 * scale} steps", training("compress", "ppo", 2, 100 * scale, run)
-    yield "resume", f"one step after {100 * scale}", f"resume {run} --steps={100 * scale + 1}"
-    yield "report", f"{100 * scale} steps", f"report {run}"
-    yield "export", f"{100 * scale} steps", f"export {run} --out=adapter{scale}"
-    yield "eval", f"{8 * scale} samples a task", f"eval {run} --samples={8 * scale}"
-    yield "serve", f"{100 * scale} requests", lambda: serve(run, 100 * scale)
-    yield "judge python", f"{500 * scale} samples", f"judge python samples{scale}.jsonl --tasks=starter"
-    yield "judge golf", f"{98 * scale} programs", f"judge golf judged{scale} --tasks=starter"
-    yield "shrink", f"{10 * scale} programs", f"shrink shrunk{scale} --tasks=starter --out=shrunk{scale}.zip"
-    yield "solve", f"{20 * scale} tasks", f"solve golf-ppo{scale} --limit={20 * scale} --out=solved{scale}.zip"
+            work = training(call, game, algorithm, 16 * scale, 2, f"{game}-{algorithm}{scale}")
+            yield f"train {game} {algorithm}", f"2 steps of {128 * scale} episodes", work
+    run, steps, starter = f"long{scale}", 100 * scale, partial(call, tasks="starter")
+    yield "train, long", f"{steps} steps", training(call, "compress", "ppo", 2, steps, run)
+    yield "resume", f"one step after {steps}", call("resume", run, steps=steps + 1)
+    yield "report", f"{steps} steps", call("report", run)
+    yield "export", f"{steps} steps", call("export", run, out=f"adapter{scale}")
+    yield "eval", f"{8 * scale} samples a task", call("evaluate", run, samples=8 * scale)
+    if not api:  # the function runs until it is interrupted
+        yield "serve", f"{100 * scale} requests", partial(serve, run, 100 * scale)
+    yield "judge python", f"{500 * scale} samples", starter("judge_python", f"samples{scale}.jsonl")
+    yield "judge golf", f"{98 * scale} programs", starter("judge_golf", f"judged{scale}")
+    yield "shrink", f"{10 * scale} programs", starter("shrink", f"shrunk{scale}", out=f"shrunk{scale}.zip")
+    yield "solve", f"{20 * scale} tasks", call("solve", f"golf-ppo{scale}", limit=20 * scale, out=f"solved{scale}.zip")
 
 
 def memory_growth(run):
@@ -116,20 +133,27 @@ def memory_growth(run):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skip", nargs="+", default=[], help="leave out the commands whose name holds one of these")
+    parser.add_argument("--api", action="store_true", help="call the Python functions, and not the commands")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     options = parser.parse_args()
+    if options.api:
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        prepare_torch()
+        import_module("sparring.workflows.trainer")
     with tempfile.TemporaryDirectory() as folder:
         apart(THIN.save, Path(folder, "model"))
         os.chdir(folder)
         for scale in (1, 10):
             write_inputs(scale)
-            for name, size, command in workloads(scale):
+            for name, size, work in workloads(scale, options.api):
                 if any(word in name for word in options.skip):
                     continue
                 started = perf_counter()
-                command() if callable(command) else sparring(command)
+                work()
                 row = {"workload": name, "size": size, "seconds": perf_counter() - started}
-                row |= {"growth_mib": memory_growth(f"long{scale}")} if name == "train, long" else {}
+                row |= (
+                    {"growth_mib": memory_growth(f"long{scale}")} if name == "train, long" and not options.api else {}
+                )
                 line = f"{name:24} {size:28} {row['seconds']:7.2f} s"
                 line += f", memory {row['growth_mib']:+.0f} MiB" if "growth_mib" in row else ""
                 print(json.dumps(row) if options.json else line, flush=True)
