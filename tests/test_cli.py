@@ -69,6 +69,8 @@ def test_paths_are_stored_so_that_they_work_from_anywhere(monkeypatch, tmp_path)
     (tmp_path / "mbpp").touch()
     assert configure(monkeypatch, "compress", "--tasks", "tasks.jsonl").settings.tasks == str(tmp_path / "tasks.jsonl")
     assert configure(monkeypatch, "compress", "--tasks", "mbpp").settings.tasks == "mbpp"
+    (tmp_path / "arc").mkdir()
+    assert configure(monkeypatch, "golf", "--tasks", "arc").settings.tasks == str(tmp_path / "arc")
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,8 @@ def test_paths_are_stored_so_that_they_work_from_anywhere(monkeypatch, tmp_path)
         ("train compress --preset big", "it has: "),
         ("train compress --config missing.yaml", "missing.yaml: No such file"),
         ("train compress --learn.rate 1", "--learn.rate"),
+        ("train compress --learning_rate 1", "did you mean --learn.learning_rate or"),
+        ("train compress --rollout.groupsize 1", "did you mean --rollout.group_size?"),
         ("train compress --steps many", "steps"),
         ("train compress --steps -1", "steps must not be negative"),
         ("train compress --learn.learning_rate .inf", "finite"),

@@ -6,6 +6,7 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
 from itertools import islice
 from typing import Any
 
@@ -32,6 +33,7 @@ SANDBOX_HELP = (
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser("sparring", description="Reinforcement learning for code models.")
+    parser.add_argument("--version", action="version", version=version("sparring"))
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(group: Any, name: str, act: Callable[[Namespace], object], help: str, **options: Any) -> Any:
@@ -240,7 +242,9 @@ def joined(arguments: Sequence[str]) -> Iterator[str]:
     """`--steps 3` as `--steps=3`, so that the value of a setting cannot be taken for an argument."""
     rest = iter(arguments)
     for word in rest:
-        takes_value = word.startswith("--") and "=" not in word and word not in ("--", "--help", "--json", "--merge")
+        takes_value = (
+            word.startswith("--") and "=" not in word and word not in ("--", "--help", "--version", "--json", "--merge")
+        )
         yield "=".join([word, *islice(rest, takes_value)])
 
 

@@ -7,6 +7,7 @@ from argparse import SUPPRESS
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, fields, is_dataclass, replace
+from difflib import get_close_matches
 from importlib import resources
 from pathlib import Path
 from types import NoneType
@@ -16,14 +17,16 @@ import yaml
 from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
 
 from sparring.errors import UsageError, require
-from sparring.games import find_game, portable_name
+from sparring.games import BUILT_IN, find_game, portable_name
 from sparring.paths import home_expanded
 from sparring.rollout.players import Seat
 from sparring.sandbox import SandboxSettings
+from sparring.tasks.mbpp import EDITIONS
 from sparring.workflows.settings import Experiment, Settings
 
 PRESETS = resources.files("sparring") / "presets"
 MAX_CONFIG_BYTES = 2**20
+TASK_SETS = ("starter", "cruxeval", *EDITIONS)
 SECTIONS = {field.name: field.type for field in fields(Settings) if is_dataclass(field.type)}
 
 
@@ -40,6 +43,8 @@ class Layers:
         self._values = self._parser.get_defaults()
 
     def help(self) -> str:
+        for action in self._parser._actions:  # the parser would also offer a file for each section
+            action.help = SUPPRESS if action.dest in self._sections else action.help
         return self._parser.format_help()
 
     def copy(self) -> Self:
@@ -74,6 +79,8 @@ class Layers:
 
     def add_flags(self, flags: Sequence[str], origin: str = "command line") -> None:
         with reported(origin):
+            for key in (flag[2:].partition("=")[0] for flag in flags if flag.startswith("--")):
+                self._require_known(key.removesuffix("+"), "--")
             self._values = self._parser.parse_args(flags, namespace=self._values)
             self._check_values()
 
@@ -90,8 +97,15 @@ class Layers:
                 require(value is None or isinstance(value, Mapping), f"{key} is a section; put its settings under it")
                 yield from self._flattened(value or {}, f"{key}.")
             else:
-                require(key in self._values, f"there is no setting {key}")
+                self._require_known(key)
                 yield key, value
+
+    def _require_known(self, key: str, dashes: str = "") -> None:
+        if key not in self._values:
+            known = list(self._values.keys())
+            near = [name for name in known if name.endswith(f".{key}")] or get_close_matches(key, known, 3, 0.8)
+            hint = f"; did you mean {' or '.join(dashes + name for name in near[:3])}?" if near else ""
+            raise UsageError(f"there is no setting {dashes}{key}{hint}")
 
     def _check_values(self) -> None:
         """The parser lets null stand for any type, and infinity for a number."""
@@ -113,11 +127,17 @@ class Configuration(Layers):
         seats = {f"seats.{n}.{key}": value for n, seat in game.seats.items() for key, value in asdict(seat).items()}
         super().__init__(sections, {**seats, **game.defaults})
 
-    def add_preset(self, preset: str) -> None:
+    def presets(self) -> list[str]:
         folder = PRESETS / self._name
-        names = sorted(file.name.removesuffix(".yaml") for file in folder.iterdir()) if folder.is_dir() else []
-        require(preset in names, f"{self._name} has no preset {preset!r}; it has: {', '.join(names) or 'none'}")
-        self.add(yaml.safe_load((folder / f"{preset}.yaml").read_bytes()), f"preset {preset}")
+        return sorted(file.name.removesuffix(".yaml") for file in folder.iterdir()) if folder.is_dir() else []
+
+    def help(self) -> str:
+        return f"\nPresets: {', '.join(self.presets()) or 'none'}. The defaults below are for a GPU.\n{super().help()}"
+
+    def add_preset(self, preset: str) -> None:
+        advice = f"it has: {', '.join(self.presets()) or 'none'}, and without one its defaults are for a GPU"
+        require(preset in self.presets(), f"{self._name} has no preset {preset!r}; {advice}")
+        self.add(yaml.safe_load((PRESETS / self._name / f"{preset}.yaml").read_bytes()), f"preset {preset}")
 
     def add_arguments(self, settings: Mapping[str, Any], flags: Sequence[str]) -> None:
         """Keyword arguments of the Python API, where the game's section is `rules`, and then flags."""
@@ -131,7 +151,9 @@ class Configuration(Layers):
         settings = Settings(**values)
         # Resolved now, so that a resumed run means the same from any directory and with any --steps.
         learn = replace(settings.learn, horizon=settings.learn.horizon or settings.steps or None)
-        settings = replace(settings, learn=learn, model=located(settings.model), tasks=located(settings.tasks))
+        settings = replace(settings, learn=learn, model=located(settings.model))
+        unnamed = self._name in BUILT_IN and settings.tasks not in TASK_SETS  # another game has its own names
+        settings = replace(settings, tasks=located(settings.tasks, any_word=unnamed))
         settings = replace(settings, store=settings.store and str(home_expanded(settings.store).absolute()))
         seats = {name: sections[f"seats.{name}"] for name in self._game.seats}
         seats = {name: with_located_models(seat) for name, seat in seats.items()}
@@ -161,10 +183,10 @@ class Strict(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def located(name: str) -> str:
-    """A path made absolute, or a name left as it is. A bare word is a name, unless it is a model's folder."""
+def located(name: str, any_word: bool = False) -> str:
+    """A path made absolute, or a name left as it is. Without `any_word`, a bare word must be a model's folder."""
     path = home_expanded(name)
-    proof = path if os.sep in name or "." in name else path / "config.json"
+    proof = path if any_word or os.sep in name or "." in name else path / "config.json"
     return str(path.absolute()) if os.path.lexists(proof) else name
 
 

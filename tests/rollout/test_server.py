@@ -27,7 +27,7 @@ def server(monkeypatch):
 
 
 def ask(server, prompt):
-    return client.ServerPlayer(server.url, "big", Seat("frozen", max_tokens=1)).answer([Ask(prompt, 0)])[0]
+    return client.ServerPlayer(Seat("frozen", "big", max_tokens=1, server=server.url)).answer([Ask(prompt, 0)])[0]
 
 
 def test_a_server_decodes_in_training_sees_no_task_and_is_asked_each_message_once(server, model, tmp_path, monkeypatch):

@@ -155,8 +155,9 @@ def test_a_cotrained_encoder_can_be_tried_on_a_frozen_decoder(model, tmp_path):
     seats = {"encoder": {"max_tokens": 2}, "decoder": {"max_tokens": 2}}
     settings = {"tasks": "starter", "steps": 0, "eval": {"limit": 1}, "seats": seats, "rules": {"cotrain": True}}
     run = sparring.train("compress", model=model, out=tmp_path, **settings)
-    own, swapped = (
+    own, swapped, untrained = (
         sparring.evaluate(run, limit=1, controls=False, flags=flags)[-1]["protocol"]["decoder_seat"]
-        for flags in ([], ["--seats.decoder.model", model])
+        for flags in ([], ["--seats.decoder.model", model], ["--game.cotrain", "false"])
     )
     assert own.startswith("policy") and swapped.startswith(f"{model}, greedy")
+    assert untrained.startswith("frozen, greedy")

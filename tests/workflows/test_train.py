@@ -13,7 +13,10 @@ from safetensors.torch import load_file
 
 import sparring
 from sparring import UsageError
+from sparring.rollout.players import PromptTooLong
+from sparring.runs.checkpoints import read_state
 from sparring.runs.folder import RunFolder
+from sparring.workflows.seating import ModelPlayer
 from tests import toy
 
 GAME = f"{toy.__file__}:Digits"
@@ -196,3 +199,30 @@ def test_a_warning_reaches_the_terminal_the_log_the_tracker_and_the_report_once_
     assert any(b"Rewards tied" in file.read_bytes() for file in (run / "trackers/tensorboard").glob("events*"))
     assert "Rewards tied" in (run / "report.html").read_text()
     assert sparring.report(run, out=tmp_path / "other.html").read_text() == (run / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("limit", "kept"), [(2, True), (3, False)])
+def test_remembered_answers_outlast_a_resume_only_if_their_seat_is_unchanged(model, tmp_path, limit, kept):
+    seats = {"encoder": {"max_tokens": 4}, "decoder": {"model": model, "max_tokens": 2}}
+    settings = {"tasks": "starter", "steps": 1, "eval": {"limit": 1}, "rollout": {"tasks": 1}, "seats": seats}
+    run = RunFolder(sparring.train("compress", model=model, out=tmp_path, **settings))
+    config = yaml.safe_load(run.config.read_text())
+    config["seats"]["decoder"]["max_tokens"] = limit
+    run.config.write_text(yaml.safe_dump(config))
+    sparring.resume(run.path, steps=2)
+    first, second = (
+        {key for key, *_ in read_state(run.checkpoints()[step])["trainer"]["answers"]["decoder"]} for step in (1, 2)
+    )
+    assert first and second and (first <= second) is kept
+
+
+def test_a_step_whose_prompts_are_all_too_long_is_passed_over(model, tmp_path, monkeypatch):
+    answer = ModelPlayer.answer
+    monkeypatch.setattr(  # validation is greedy
+        ModelPlayer,
+        "answer",
+        lambda self, asks: [PromptTooLong("too long")] * len(asks) if self.sampling.temperature else answer(self, asks),
+    )
+    run = train(model, tmp_path, "--steps=2")
+    assert [(row["episodes"], row["skipped"]) for row in read(run, kind="train")] == [(0, 32)] * 2
+    assert "too long" in read(run, kind="warning")[0]["text"] and RunFolder(run).last_step() == 2

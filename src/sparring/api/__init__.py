@@ -4,10 +4,11 @@ from sparring.api.evaluation import evaluate
 from sparring.api.exporting import export
 from sparring.api.fetching import fetch
 from sparring.api.judging import judge_golf, judge_python, shrink
+from sparring.api.opening import prepare_torch
 from sparring.api.serving import serve
 from sparring.api.solving import solve
 from sparring.api.studies import report, sweep
-from sparring.api.training import prepare_torch, resume, train
+from sparring.api.training import resume, train
 
 __all__ = [
     "evaluate",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sparring.api.training import changed_tasks, configure, layered, load_tasks, names_game, reopen
+from sparring.api.opening import changed_tasks, configure, load_tasks, names_game, reopen
 from sparring.config import Configuration
 from sparring.errors import UsageError, require
 from sparring.games.compress import Compress
@@ -47,7 +47,7 @@ def evaluate(
     folder = RunFolder(home_expanded(run))
     if names_game(run):
         require(checkpoint == "best", f"{run} names a game, and only a run folder has checkpoints")
-        contenders = [Contender(configure(Configuration(str(run)), preset, config, settings, flags))]
+        contenders = [Contender(configure(Configuration(str(run)), preset, config, settings, flags).experiment())]
     else:
         contenders = [Contender.of_run(_reopened(folder, preset, config, settings, flags), folder, str(checkpoint))]
     experiment = contenders[0].experiment
@@ -78,15 +78,11 @@ def _reopened(
 ) -> Experiment:
     """With changed settings, but always the model that the run trained."""
     saved = reopen(folder)
-
-    def overridden(first: Mapping[str, Any]) -> Configuration:
-        configuration = saved.copy()
-        configuration.add(first, "arguments")
-        return layered(configuration, preset, config, settings, flags, environment=False)
-
-    own, asked = saved.experiment(), overridden({})
-    if isinstance(own.game, Compress) and own.game.cotrain and asked.value("seats.decoder.model"):
-        asked = overridden(FROZEN_DECODER)  # another decoder takes the policy's seat
+    own, asked = saved.experiment(), configure(saved.copy(), preset, config, settings, flags, environment=False)
+    cotrained = isinstance(own.game, Compress) and own.game.cotrain
+    if cotrained and (asked.value("seats.decoder.model") or not asked.value("game.cotrain")):
+        saved.add(FROZEN_DECODER, "arguments")  # config.yaml has the policy in that seat
+        asked = configure(saved, preset, config, settings, flags, environment=False)
     changed = asked.experiment()
     return replace(changed, settings=replace(changed.settings, model=own.settings.model, policy=own.settings.policy))
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sparring.api.training import prepare_torch, reopen
+from sparring.api.opening import prepare_torch, reopen
 from sparring.errors import require
 from sparring.paths import StrPath, home_expanded
 from sparring.runs.folder import RunFolder

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sparring.api.training import configure, load_tasks, names_game, reopen
+from sparring.api.opening import configure, load_tasks, names_game, reopen
 from sparring.config import Configuration
 from sparring.paths import StrPath, home_expanded
 from sparring.runs.folder import RunFolder
@@ -21,7 +21,7 @@ def fetch(
 ) -> dict[str, Path]:
     """Downloads the tasks and models of a game or a run, and returns the models' folders."""
     base = Configuration(str(source)) if names_game(source) else reopen(RunFolder(home_expanded(source)))
-    experiment = configure(base, preset, config, settings, flags)
+    experiment = configure(base, preset, config, settings, flags).experiment()
     splits = load_tasks(experiment)
     say(f"{experiment.settings.tasks}: {len(splits.train) + len(splits.validation) + len(splits.test)} tasks")
     from sparring.model.hub import fetch_model

@@ -4,7 +4,7 @@ import os
 import re
 from importlib.util import find_spec
 
-from sparring.api.training import prepare_torch, reopen
+from sparring.api.opening import prepare_torch, reopen
 from sparring.errors import require
 from sparring.paths import StrPath, home_expanded
 from sparring.runs.folder import RunFolder

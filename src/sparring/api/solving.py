@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sparring.api.training import configure, prepare_torch, reopen
+from sparring.api.opening import configure, prepare_torch, reopen
 from sparring.config import Configuration
 from sparring.errors import require
 from sparring.games.golf import Golf
@@ -41,7 +41,8 @@ def solve(
     require(limit is None or limit > 0, "limit must be positive")
     run = None if source == "golf" else RunFolder(home_expanded(source))
     require(not (run and server), "a server takes the place of a trained run; write `solve golf --server URL`")
-    experiment = configure(reopen(run) if run else Configuration("golf"), preset, config, settings, flags)
+    base = reopen(run) if run else Configuration("golf")
+    experiment = configure(base, preset, config, settings, flags).experiment()
     require(isinstance(experiment.game, Golf), f"{source} is a run of {experiment.name}, and solve needs one of golf")
     seat = replace(experiment.seats["golfer"], player="frozen", top_p=top_p)
     seat = seat if temperature is None else replace(seat, temperature=temperature)
@@ -63,9 +64,9 @@ def _player(
     """A name for whoever answers, and a way to load it."""
     model = experiment.settings.model
     if server:
-        remote = ServerPlayer(server, model, seat)
+        remote = ServerPlayer(replace(seat, server=server, model=model))
         return f"{server} {model}", lambda: remote
-    checkpoint = run.verified(max(run.checkpoints(), default=0), "`sparring resume` replaces it") if run else None
+    checkpoint = run.verified(run.last_step(), "`sparring resume` replaces it") if run else None
 
     def load() -> Player:
         prepare_torch()

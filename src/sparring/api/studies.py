@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sparring.api.training import prepare_torch, reopen
+from sparring.api.opening import prepare_torch, reopen
 from sparring.config import Configuration, Layers, reported
 from sparring.errors import UsageError, require
 from sparring.paths import StrPath, home_expanded

@@ -106,7 +106,7 @@ class Predict(Game[Topic | Quiz]):
         try:
             code = ast.unparse(parse(written))
         except (SyntaxError, ValueError, RecursionError) as error:
-            return written, Printout(fault=f"it does not parse: {error}".replace("<unknown>, ", ""))
+            return written, Printout(fault=f"it does not parse: {error}")
         interpreters = INTERPRETERS if MAY_MAKE_SETS.search(code) else self.interpreters
         printed = await table.run(printout, Script(code, self.modules, interpreters))
         return code, printed if printed.fault else Printout(printed.text, self.unfair(printed.text))

@@ -23,11 +23,13 @@ def find_entry(code: str, entry: str) -> str:
     functions = top_level_functions(module)
     if entry in functions or any(isinstance(node, ast.ClassDef) and node.name == entry for node in module.body):
         return entry
+    if len(functions) < 2:
+        return next(iter(functions), entry)
     proper = [name for name, node in functions.items() if not _is_demo(name, node)]
     candidates = [name for name in proper if _has_parameters(functions[name])] or proper or list(functions)
     used = {other for name in candidates for other in names_in(functions[name]) if other != name}
     roots = [name for name in candidates if name not in used]
-    return (roots or candidates or [entry])[-1]
+    return (roots or candidates)[-1]
 
 
 def bound(code: str, entry: str) -> str:

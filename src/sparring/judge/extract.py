@@ -150,7 +150,7 @@ def definitions(code: str, wanted: Collection[str] = ()) -> str:
     as it is.
     """
     module = _parse(code)
-    if module is None:
+    if module is None or len(module.body) < 2:
         return code
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -10,6 +10,9 @@ def parse(source: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
+    except SyntaxError as error:
+        error.filename = None  # or its text would name "<unknown>"
+        raise
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error) or "too deeply nested") from None
 

@@ -15,7 +15,8 @@ def tied(rewards: Sequence[float]) -> bool:
 
 def group_relative(groups: Sequence[Sequence[float]], scale: Literal["group", "batch", "none"]) -> list[list[float]]:
     """GRPO: each reward against the mean of its group of comparable attempts."""
-    centred = [[0.0 if tied(group) else reward - fmean(group) for reward in group] for group in groups]
+    means = [None if tied(group) else fmean(group) for group in groups]
+    centred = [[0.0 if m is None else reward - m for reward in group] for group, m in zip(groups, means, strict=True)]
     if scale == "none" or not groups:
         return centred
     overall = spread([advantage for group in centred for advantage in group])

@@ -129,14 +129,14 @@ class Driver:
     ) -> list[tuple[Sequence[Turn], Outcome | PromptTooLong]]:
         room = Room(self.players, self.learners, self.judge, learning)
         tables = [Table(room, f"{seed}/{task.id}", attempt, best.get(task.id)) for task, attempt in matches]
-        plays = [self.game.play(task, table) for (task, _), table in zip(matches, tables, strict=True)]
+        running = [self.game.play(task, table) for (task, _), table in zip(matches, tables, strict=True)]
         outcomes: dict[int, Outcome | PromptTooLong] = {}
-        replies: dict[int, Any] = dict.fromkeys(range(len(plays)))
+        replies: dict[int, Any] = dict.fromkeys(range(len(running)))
         try:
             while replies:
                 waiting = {}
                 for index, reply in sorted(replies.items()):
-                    resume = plays[index].throw if isinstance(reply, PromptTooLong) else plays[index].send
+                    resume = running[index].throw if isinstance(reply, PromptTooLong) else running[index].send
                     try:
                         waiting[index] = resume(reply)
                     except StopIteration as end:
@@ -145,7 +145,7 @@ class Driver:
                         outcomes[index] = cause.with_traceback(None)
                 replies = self._serve(waiting, rollout)
         finally:
-            for play in plays:
+            for play in running:
                 play.close()
         return [(table.turns, outcomes[index]) for index, table in enumerate(tables)]
 

@@ -3,7 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import islice
 from random import Random
@@ -19,11 +19,6 @@ MODEL_PLAYERS = ("policy", "frozen", "snapshot")
 
 Script = Callable[[Any, Random], str]
 """A player without a model. It answers from the state that the game gives with its question."""
-
-
-def require_url(url: str) -> None:
-    require("@" not in url, f"a server's address is saved with the run, so give its key in {KEY_VARIABLE}, not there")
-    require(re.fullmatch(r"https?://[!-~]+", url), f"the server must be an http(s) URL, not {url!r}")
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,10 @@ class Seat:
         if self.device is not None:
             require_device(self.device)
         if self.server is not None:
-            require_url(self.server)
+            advice = f"a server's address is saved with the run, so give its key in {KEY_VARIABLE}, not there"
+            require("@" not in self.server, advice)
+            is_url = re.fullmatch(r"https?://[!-~]+", self.server)
+            require(is_url, f"the server must be an http(s) URL, not {self.server!r}")
             require(self.model, "model must name the model on the server")
             require(not (self.quantize or self.device), "quantize and device cannot be set for a server")
         require(self.server or not self.tokenizer, "tokenizer is for a seat with a server")
@@ -165,7 +163,7 @@ class Remembering:
         self._unpooled = 0
 
     def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
-        keys = [sha256(ascii(astuple(ask.prompt)).encode()).hexdigest()[:32] for ask in asks]
+        keys = [sha256(ascii(tuple(vars(ask.prompt).values())).encode()).hexdigest()[:32] for ask in asks]
         new = {key: ask for key, ask in zip(keys, asks, strict=True) if key not in self.answers}
         fresh = dict(zip(new, self.player.answer(list(new.values())), strict=True))
         replies = [fresh[key] if key in fresh else self.answers[key] for key in keys]

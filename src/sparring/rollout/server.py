@@ -10,7 +10,7 @@ from typing import Any
 
 from sparring.errors import UsageError
 from sparring.judge.extract import FENCE, extract_code
-from sparring.rollout.players import KEY_VARIABLE, Ask, Completion, Prompt, PromptTooLong, Seat, require_url
+from sparring.rollout.players import KEY_VARIABLE, Ask, Completion, Prompt, PromptTooLong, Seat
 
 CONCURRENT_REQUESTS = 16
 TIMEOUT_SECONDS = 600
@@ -21,14 +21,8 @@ _PASSING = (408, 409, 429, 500, 502, 503, 504)
 
 @dataclass(frozen=True)
 class ServerPlayer:
-    url: str
-    """The base, such as http://127.0.0.1:8000/v1."""
-    model: str
     seat: Seat
     counter: Callable[[str], int] | None = None
-
-    def __post_init__(self) -> None:
-        require_url(self.url)
 
     def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
         from multiprocessing.pool import ThreadPool  # its threads, unlike an executor's, do not hold up Ctrl-C
@@ -51,7 +45,7 @@ class ServerPlayer:
             room += len(prompt.opening.encode())
         reply = self._post(
             {
-                "model": self.model,
+                "model": self.seat.model,
                 "messages": [{"role": role, "content": text} for role, text in prompt.messages],
                 "max_tokens": room,
                 "temperature": self.seat.temperature,
@@ -67,14 +61,14 @@ class ServerPlayer:
             text = (choice["message"]["content"] or "").encode(errors="replace").decode()
             return continuation(ask.prompt, text, choice.get("finish_reason") == "length")
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise UsageError(f"{self.url} did not answer with a chat completion: {reply[:200]!r}") from None
+            raise UsageError(f"{self.seat.server} did not answer with a chat completion: {reply[:200]!r}") from None
 
     def _post(self, body: dict[str, Any]) -> bytes | PromptTooLong:
         from http.client import HTTPException  # slow to import, and most commands have no use for them
         from urllib.error import HTTPError
         from urllib.request import Request, urlopen
 
-        address = f"{self.url.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
+        address = f"{str(self.seat.server).rstrip('/').removesuffix('/chat/completions')}/chat/completions"
         request = Request(address, json.dumps(body).encode(), {"Content-Type": "application/json"})
         if key := os.environ.get(KEY_VARIABLE, "").strip():
             request.add_unredirected_header("Authorization", f"Bearer {key}")

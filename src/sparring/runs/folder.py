@@ -143,6 +143,10 @@ class RunFolder:
         folders = (self.path / "checkpoints").glob("step-*")
         return dict(sorted((int(f.name[5:]), f) for f in folders if f.name[5:].isdecimal()))
 
+    def last_step(self) -> int:
+        """Of a checkpoint. Before the first, -1."""
+        return max(self.checkpoints(), default=-1)
+
     def commit(self, step: int, state: Mapping[str, Any], write: Callable[[Path], None], size: int = 0) -> None:
         """Saves a checkpoint of about `size` bytes, whole or not at all, with the point that the logs have reached."""
         logs = self._logs()

@@ -70,7 +70,7 @@ def _quiz(name: str, row: Row) -> Quiz:
     try:
         parse(code)
     except SyntaxError as error:
-        raise row.error(f"the program is not valid Python: {error}".replace("<unknown>, ", "its ")) from None
+        raise row.error(f"the program is not valid Python: {error}") from None
     return Quiz(f"quiz/{name}", code, visible(row.text("output")))
 
 

@@ -111,7 +111,7 @@ def _task(row: Row) -> PythonTask:
         module = parse(code)
         reference = ast.unparse(module)
     except (SyntaxError, ValueError, RecursionError) as error:
-        raise row.error(f"task {task_id}: 'code' is not valid Python: {error}".replace("<unknown>, ", "its ")) from None
+        raise row.error(f"task {task_id}: 'code' is not valid Python: {error}") from None
     suite = _suite(row, reference, *tests)
     try:
         return PythonTask(task_id, description, _signature(module, suite.entry), reference, suite)

@@ -73,7 +73,8 @@ def levels(scores: Scores) -> dict[str, Estimate]:
 
 def reward_error(scores: Scores) -> dict[str, float]:
     """The standard error over tasks, widened for few of them as Student's interval is."""
-    reward = levels(scores).get("reward")
+    rewards = [row["reward"] for row in scores.values() if "reward" in row]
+    reward = level("reward", rewards) if rewards else None
     return {"reward_error": (reward.interval[1] - reward.mean) / Z} if reward and reward.interval else {}
 
 

@@ -1,9 +1,10 @@
 """Puts language models and scripts in a game's seats."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from sparring.model.chat import Chat
@@ -40,11 +41,8 @@ class ModelPlayer:
     learns: bool = False
 
     def answer(self, asks: Sequence[Ask]) -> list[Completion | PromptTooLong]:
-        encode = cache(self._encode)
-        requests = [
-            Request(encode(ask.prompt), ask.seed, partial(self._stopped, ask.prompt.stop) if ask.prompt.stop else None)
-            for ask in asks
-        ]
+        encode, stop_check = cache(self._encode), cache(self._stop_check)
+        requests = [Request(encode(ask.prompt), ask.seed, stop_check(ask.prompt.stop)) for ask in asks]
         refusals = [self._refusal(len(request.prompt) + self.sampling.max_tokens) for request in requests]
         fitting = [request for request, refusal in zip(requests, refusals, strict=True) if not refusal]
         with self.sampler() as sampler:
@@ -74,9 +72,12 @@ class ModelPlayer:
             return None
         return PromptTooLong(f"prompt and answer need {tokens} tokens, and the model's context is {self.chat.context}")
 
-    def _stopped(self, stops: Sequence[str], ids: Sequence[int]) -> bool:
-        tail = self.chat.decode(ids[-max(len(stop.encode()) for stop in stops) - 1 :])  # a token is a byte or more
-        return any(stop in tail for stop in stops)
+    def _stop_check(self, stops: Sequence[str]) -> Callable[[Sequence[int]], bool] | None:
+        if not stops:
+            return None
+        window = max(len(stop.encode()) for stop in stops) + 1  # a token is a byte or more
+        pattern = re.compile("|".join(map(re.escape, stops)))
+        return lambda ids: bool(pattern.search(self.chat.decode(ids[-window:])))
 
     def _completion(self, prompt: Prompt, prompt_ids: Ids, sample: Sample) -> Completion:
         text = prompt.stopped(self.chat.decode(sample.ids))
@@ -110,9 +111,9 @@ def seat_players(
             return ModelPlayer(earlier_sampler, policy.chat, sampling)
         if scripts and seat.player in scripts:
             return ScriptPlayer(scripts[seat.player])
-        if seat.server and seat.model:
+        if seat.server:
             counter = load_token_counter(seat.tokenizer) if seat.tokenizer else None
-            frozen: Player = ServerPlayer(seat.server, seat.model, seat, counter)
+            frozen: Player = ServerPlayer(seat, counter)
         else:
             sampler, chat = load(seat.model or base_model, seat.device, seat.quantize)
             frozen = ModelPlayer(lambda: nullcontext(sampler), chat, sampling)

@@ -187,7 +187,7 @@ class Experiment:
         return replace(self, settings=replace(self.settings, learn=learn, warm_start=warm_start))
 
     def finished_in(self, folder: RunFolder) -> bool:
-        reached = max(folder.checkpoints(), default=-1)
+        reached = folder.last_step()
         return reached >= self.settings.steps or folder.stalled(reached, self.settings.eval.patience)
 
     def splits(self) -> Splits[Any]:

@@ -57,14 +57,13 @@ def attempt(
     experiment: Experiment, splits: Splits[Any], folder: RunFolder, ranks: Ranks, new: bool, slowdown: float
 ) -> None:
     settings = experiment.settings
-    tasks, _ = splits.select("train"), splits.select("validation")  # an empty one is refused before any model loads
     store = experiment.store(folder.path)
     if settings.store:
         store.create()
     with lead(experiment.slowed(slowdown), splits, ranks) as crew:
         trainer = crew.trainer
         if not folder.checkpoints():
-            stored = experiment.best_texts(store, tasks)
+            stored = experiment.best_texts(store, trainer.tasks)
             fitting = crew.call(Trainer.adopt, stored)
             if stored:
                 display.say(f"The store solves {len(stored)} train tasks; {fitting} fit the context and max_tokens.")
@@ -78,9 +77,8 @@ def attempt(
             display.say(
                 f"Training {trained:,} weights of {settings.model} on {trainer.policy.network.hardware}{others}"
             )
-            display.say(
-                f"{len(tasks)} train and {len(trainer.validation)} validation tasks; the run is in {folder.path}"
-            )
+            counts = f"{len(trainer.tasks)} train and {len(trainer.validation)} validation tasks"
+            display.say(f"{counts}; the run is in {folder.path}")
             checkpoint = restore(crew, folder)
             with open_journal(experiment, folder) as journal:
                 Loop(crew, folder, journal, store).run(checkpoint)
@@ -95,7 +93,8 @@ def restore(crew: Crew, folder: RunFolder) -> Path | None:
         crew.call(Trainer.restore, state["trainer"])
         require(
             crew.trainer.policy.reference or not crew.trainer.settings.learn.beta,
-            "learn.beta cannot be turned on in a run that began without it, as it kept no reference",
+            "learn.beta cannot be turned on in a run that began without it, as it kept no reference; "
+            f"set it back to 0 in {folder.config}",
         )
     folder.rewind(checkpoint)
     return checkpoint
@@ -126,7 +125,7 @@ class Loop:
             self.baselines, self.best = read_state(checkpoint)["baselines"], self.folder.best() or self.best
         else:
             self._begin()
-        done = max(self.folder.checkpoints())
+        done = self.folder.last_step()
         final = {}
         with display.progress("step", done, settings.steps) as advance, deferred_interrupts() as interrupted:
             for step in range(done + 1, settings.steps + 1):
@@ -134,6 +133,8 @@ class Loop:
                 self.store.add(rollout.solutions("train"))
                 row = {"kind": "train", "step": step, **metrics, "success_by_task": success_by_task(rollout)}
                 self.journal.metrics(row | {"memory_gib": peak_memory_gib(self.trainer.policy.network.hardware)})
+                if not rollout.episodes:
+                    self.journal.warn(step, f"Step {step} had no episode: {next(iter(rollout.skipped.values()))}.")
                 advance(step, pooled(rollout.episodes))
                 if (opened := curriculum.progress.rung + 1) > metrics.get("rung", 1):
                     display.say(f"Rung {opened} of {len(curriculum.rungs)} is open: {len(curriculum.tasks)} tasks.")
@@ -151,7 +152,7 @@ class Loop:
                 if stopping:
                     display.say(f"Saved step {step}. Continue with: sparring resume {self.folder.path}")
                     raise KeyboardInterrupt
-        if (reached := max(self.folder.checkpoints())) < settings.steps:
+        if (reached := self.folder.last_step()) < settings.steps:
             display.say(f"Stopped early at step {reached}: {settings.eval.patience} validations brought no new best.")
         display.show_comparison("Validation", self.baselines | final)
         if unopened := len(self.trainer.tasks) - len(curriculum.tasks):

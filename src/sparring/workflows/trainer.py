@@ -1,7 +1,7 @@
 """The training step, and the state that it carries from one step to the next. No run folder and no display."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from random import Random
 from time import perf_counter
@@ -61,6 +61,7 @@ class Trainer:
         if settings.hardware.sampler == "vllm":
             _ = self.policy.sampler  # all ranks must start it together, also one whose share of the work is empty
         self._driver = Driver(self.game, players, judge, experiment.learners, ranks=ranks)
+        self._seats = {name: asdict(replace(seat, device=None)) for name, seat in experiment.seats.items()}
         self._memories = {seat: player for seat, player in players.items() if isinstance(player, Remembering)}
 
     def step(self, step: int) -> tuple[dict[str, float], Rollout]:
@@ -83,7 +84,8 @@ class Trainer:
         baselines = {f"{seat}_baseline": baseline for seat, baseline in self.credit.baselines.items()}
         times = {f"{name}_seconds": seconds for name, seconds in rollout.seconds.items()}
         times |= {"learner_seconds": perf_counter() - played, "seconds": perf_counter() - started}
-        return summarise(rollout) | learned | ties | progress | baselines | times, rollout
+        scores = summarise(rollout) if rollout.episodes else {"episodes": 0.0, "skipped": len(rollout.skipped)}
+        return scores | learned | ties | progress | baselines | times, rollout
 
     def _keep_progress(self, episodes: Sequence[Episode]) -> dict[str, float]:
         """Keeps the shortest solutions, and tells the curriculum how the step went."""
@@ -181,7 +183,7 @@ class Trainer:
             for seat, memory in self._memories.items()
         }
         progress = {"task_weights": self.draw.weights, "curriculum": vars(self.curriculum.progress), "best": self.best}
-        return progress | {"answers": answers, "seat_baselines": self.credit.baselines}
+        return progress | {"answers": answers, "seats": self._seats, "seat_baselines": self.credit.baselines}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.draw.weights = state["task_weights"]
@@ -190,7 +192,8 @@ class Trainer:
         if self.settings.algorithm == "spiral":
             self.credit.baselines = state.get("seat_baselines", {})
         for seat, memory in self._memories.items():
-            memory.answers.update((key, Completion(text, cut)) for key, text, cut in state["answers"].get(seat, ()))
+            if state.get("seats", self._seats).get(seat) == self._seats[seat]:  # else config.yaml has been edited
+                memory.answers.update((key, Completion(text, cut)) for key, text, cut in state["answers"].get(seat, ()))
 
 
 def byte_count(text: str) -> int:

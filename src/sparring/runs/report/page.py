@@ -53,7 +53,7 @@ def embedded(data: object) -> str:
 
 
 def describe(run: RunFolder, name: str, budget: int) -> dict[str, Any]:
-    import yaml  # slow to import, and the command line imports this module
+    import yaml  # slow to import, and not every reader of runs needs it
 
     game = str(run.identity().get("game"))
     try:

@@ -69,7 +69,7 @@ class Feed:
         home = folder.path.resolve() / "trackers" / name
         home.mkdir(parents=True, exist_ok=True)
         self._log = home / "client.log"
-        first_step = max(folder.checkpoints(), default=-1) + 1
+        first_step = folder.last_step() + 1
         run = folder.path.resolve()
         job = json.dumps([str(run), settings.name or run.name, settings.project, settings.offline, first_step])
         arguments = name, job, str(os.getpid()), str(GRACE)
