@@ -100,7 +100,7 @@ def parity(workload, model, each=6, frozen=None, **hardware):
             expected = distribution[range(len(learned)), row.completion]
             yield from ((other - expected).abs().max() for other in (learned, learned.new_tensor(sample.logprobs)))
             if frozen:
-                best = distribution.topk(top_k).values
+                best = distribution.topk(top_k or distribution.shape[1]).values
                 likelier = (best.softmax(1) * (best > expected[:, None] + 1e-4)).sum(1)
                 yield from ((best[:, -1] - expected).max(), (likelier - sampling.top_p).max())
 
@@ -177,6 +177,7 @@ CHECKS = {  # the model's shape, the check, and the limit of every error that it
     "fp32 parity, Qwen3": (THIN_QWEN3, parity, 1e-4),
     "fp32 parity, greedy, a row a prompt": (THIN_15B, partial(parity, each=1, frozen=Sampling(96, 0)), 1e-4),
     "fp32 parity, top-k and top-p": (THIN_05B, partial(parity, frozen=Sampling(96, 0.7, 20, 0.8)), 1e-4),
+    "fp32 parity, top-p": (THIN_05B, partial(parity, frozen=Sampling(96, 0.7, None, 0.8)), 1e-4),
     "fp32 gradient": (THIN_05B, partial(gradient, precision="fp32"), 1e-4),
     "fp32 gradient of all weights, Qwen3": (THIN_QWEN3, partial(gradient, precision="fp32", method="full"), 1e-4),
     "bf16 gradient": (THIN_05B, partial(gradient, precision="bf16"), 0.05),

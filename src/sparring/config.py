@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import re
 from argparse import SUPPRESS
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -79,9 +80,12 @@ class Layers:
 
     def add_flags(self, flags: Sequence[str], origin: str = "command line") -> None:
         with reported(origin):
-            for key in (flag[2:].partition("=")[0] for flag in flags if flag.startswith("--")):
-                self._require_known(key.removesuffix("+"), "--")
-            self._values = self._parser.parse_args(flags, namespace=self._values)
+            try:
+                self._values = self._parser.parse_args(flags, namespace=self._values)
+            except ArgumentError as error:
+                if unknown := re.match(r"unrecognized arguments: --([\w.-]+)", str(error), re.IGNORECASE):
+                    self._require_known(unknown[1], "--")
+                raise
             self._check_values()
 
     def add(self, values: Mapping[str, Any], origin: str) -> None:
@@ -111,6 +115,7 @@ class Layers:
         """The parser lets null stand for any type, and infinity for a number."""
         for key, value in self._values.items():
             section, _, name = key.rpartition(".")
+            require(name != "__path__", f"{section} is a section; give a file of settings with --config")
             require(not isinstance(value, float) or math.isfinite(value), f"{key} must be a finite number")
             if value is None:
                 hint = get_type_hints(self._sections[section]).get(name)

@@ -1,12 +1,14 @@
 """Fused blocks, on their portable operations. `benchmarks/gpu_checks.py` checks the GPU's kernels."""
 
 import logging
+import weakref
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from sparring.model import attention, fusion, portable
+from sparring.model import attention, fusion, portable, prepacked
+from sparring.model.loading import load_network
 from sparring.model.logprobs import score
 from sparring.model.packing import Row
 from tests import tiny
@@ -43,6 +45,14 @@ def test_fused_blocks_give_the_stock_states_and_gradients_and_the_copy_follows(
         with torch.no_grad():
             results.append([states, policy.sampler.network.states(rows), *gradients])
     torch.testing.assert_close(*results, atol=2e-4, rtol=1e-4)
+
+
+def test_joining_projections_frees_each_blocks_parts_before_the_next(model, monkeypatch):
+    network = load_network(model, tiny.make_policy(model).network.hardware, None)
+    first, alive, join = weakref.ref(network.blocks[0].mlp.up_proj), [], prepacked._join
+    monkeypatch.setattr(prepacked, "_join", lambda *parts: (join(*parts), alive.append(first() is not None)))
+    prepacked.prepack(network)
+    assert alive[0] and not alive[-1]
 
 
 def no_compiler(*_):

@@ -13,28 +13,29 @@ def group_by_prompt(prompts: Sequence[Ids]) -> dict[Ids, list[int]]:
     return groups
 
 
-def packed_batches(rows: Sequence[Row], budget: int) -> Iterator[list[int]]:
+def packed_batches(rows: Sequence[Row], budget: int, keys_per_token: int) -> Iterator[list[int]]:
     """Indices of rows that pack into about `budget` tokens. Rows with one prompt stay together where they fit.
 
     A batch's first prompt counts as half the budget at most. Else a long one would be read again for every row.
+    Attention copies the keys that a prompt or completion sees, and `keys_per_token` of those count as one token.
     """
     groups = group_by_prompt([row.prompt for row in rows])
-    shared = len(commonprefix(list(groups))) * 15 // 16  # noqa: RUF071 (each prompt still gathers the stem's keys)
+    stem = len(commonprefix(list(groups)))  # noqa: RUF071 (element by element is what is meant)
+    costs = [len(row.completion) + len(row.prompt) // keys_per_token if row.completion else 0 for row in rows]
     batch: list[int] = []
     tokens = 0
     for prompt in sorted(groups, key=len):  # neighbours of similar length waste little padding in attention
-        first, further = min(len(prompt), budget // 2), len(prompt) - shared
-        completions = sum(len(rows[index].completion) for index in groups[prompt])
+        first, further = min(len(prompt), budget // 2), len(prompt) - stem + stem // keys_per_token
+        completions = sum(costs[index] for index in groups[prompt])
         if tokens + further + completions > budget >= first + completions and tokens > budget / 2:
             yield batch  # or the prompt would be read twice
             batch, tokens = [], 0
         for place, index in enumerate(groups[prompt]):
-            completion = len(rows[index].completion)
-            tokens += completion + (0 if place else further)
+            tokens += costs[index] + (0 if place else further)
             if batch and tokens > budget:
                 yield batch
                 batch = []
-            tokens = tokens if batch else first + completion
+            tokens = tokens if batch else first + costs[index]
             batch.append(index)
     if batch:
         yield batch

@@ -85,6 +85,8 @@ class Sizes:
     sampling_rows: int
     cache_tokens: int
     """Keys and values, in all of the sampler's buffers."""
+    keys_per_token: int
+    """This many keys and values take as much memory as a token's activations."""
 
     @classmethod
     def fitting(
@@ -106,16 +108,17 @@ class Sizes:
             getattr(config, "head_dim", 0) or width // heads
         )
         logit_rows = max(1, int(room * LOGITS / (LOGIT_BYTES * config.vocab_size)))
+        drawn = 2 * logit_rows  # drawing needs no gradient
+        drawn = 2 ** (drawn.bit_length() - 1) if gpu else drawn  # a GPU's batches are rounded up to a power of two
         return cls(
             micro_batch_tokens=settings.micro_batch_tokens or max(LEAST_MICRO_BATCH, min(most, tokens)),
             stored_tokens=stored if checkpointing is None else 0 if checkpointing else 2**62,
             chunk_tokens=min(
                 logit_rows, max(1, (2**23 if not gpu else 2**28 if fused else 2**27) // config.vocab_size)
             ),
-            sampling_rows=min(
-                settings.sampling_rows or (512 if gpu else 128), 2 * logit_rows
-            ),  # drawing needs no gradient
+            sampling_rows=min(settings.most_rows(gpu), drawn),
             cache_tokens=int(room * CACHES / max(1, models) / (2 * blocks * key * itemsize)),
+            keys_per_token=max(1, block // (2 * key * itemsize)),
         )
 
     def shrink(self) -> str | None:

@@ -86,8 +86,8 @@ class Decode(Newest):
         values[self._page, :, self._place] = value
         query = torch.unflatten(query, 1, (key.shape[1], -1))
         if self._grid is None:
-            self._grid = query.new_zeros(self._pages, key.shape[1], self._cache.lanes, *query.shape[2:])
-        self._grid[self._page, :, self._lane] = query
+            self._grid = values.new_zeros(self._pages, key.shape[1], self._cache.lanes, *query.shape[2:])
+        self._grid[self._page, :, self._lane] = query.to(values)
         keys, values = keys[: self._pages, :, : self._length], values[: self._pages, :, : self._length]
         out = self._mask.attend_folded(self._grid.flatten(2, 3), keys, values, scale)
         return torch.unflatten(out, 2, self._grid.shape[2:4])[self._page, :, self._lane].flatten(1, 2)

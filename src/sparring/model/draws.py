@@ -71,9 +71,10 @@ class Tape:
         top_k, top_p = self.sampling.top_k, self.sampling.top_p
         if not self.sampling.truncated:
             return probabilities
-        count = min(top_k or probabilities.shape[1], probabilities.shape[1])
+        width = probabilities.shape[1]
+        count = top_k or width
         if probabilities.is_cpu and not top_k:  # sorting is slow, and all rarer tokens together are within the tail
-            count = max(1, int((probabilities >= (1 - top_p) / count).sum(-1).max()))
-        best, order = probabilities.topk(count)
+            count = max(1, int((probabilities >= (1 - top_p) / width).sum(-1).max()))
+        best, order = probabilities.topk(count) if count < width else probabilities.sort(descending=True)
         within = best.cumsum(-1) - best < top_p * (best.sum(-1, keepdim=True) if top_k else 1)
         return torch.zeros_like(probabilities).scatter_(1, order, best * within)

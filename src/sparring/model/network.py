@@ -84,7 +84,7 @@ class Network:
 
     def micro_batches(self, rows: Sequence[Row]) -> Iterator[list[int]]:
         if self.fast:
-            return packed_batches(rows, self.sizes.micro_batch_tokens)
+            return packed_batches(rows, self.sizes.micro_batch_tokens, self.sizes.keys_per_token)
         return padded_batches(rows, self.sizes.micro_batch_tokens, self.sizes.chunk_tokens)  # its features are logits
 
     def features(self, rows: Sequence[Row]) -> Tensor:

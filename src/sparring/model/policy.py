@@ -140,6 +140,7 @@ def inference_copy(network: Network) -> Network:
     twin = copy.copy(network)
     vars(twin).pop("sizes", None)
     twin.model = copy.deepcopy(model, stand_ins)
+    del stand_ins  # or they would outlive their joint copies
     prepack(twin)
     claim_weights(twin, but=model)
     vars(network).pop("sizes", None)

@@ -31,10 +31,10 @@ class PrepackedLinear(nn.Module):
 def prepack(network: Network) -> None:
     """The network can no longer be differentiated."""
     model, dtype = network.model, network.hardware.dtype
-    for module in list(model.modules()) if network.fused else ():
-        for names in JOINABLE:
-            if all(type(getattr(module, name, None)) is nn.Linear for name in names):
-                _join(module, names)
+    for names in JOINABLE if network.fused else ():
+        # Only the owners are listed, so that each part is freed as soon as it is joined.
+        for module in [m for m in model.modules() if all(type(getattr(m, n, None)) is nn.Linear for n in names)]:
+            _join(module, names)
     if network.hardware.gpu or not network.fast or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return
     if dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()):

@@ -53,7 +53,8 @@ class Sampler:
             if min(rows, len(requests)) == 1:
                 return reading
             rows = min(rows, len(requests)) // 2
-            sizes.sampling_rows //= 2  # and not to `rows`: a few long prompts say little about many short ones
+            # And not `rows`: a few long prompts say little about many short ones.
+            sizes.sampling_rows = min(sizes.sampling_rows, max(128, len(requests))) // 2
             return f"{rows} completions at a time"
 
         try:

@@ -47,6 +47,9 @@ class HardwareSettings:
         require(self.micro_batch_tokens is None or self.micro_batch_tokens > 0, "micro_batch_tokens must be positive")
         require(self.sampling_rows is None or self.sampling_rows > 0, "sampling_rows must be positive")
 
+    def most_rows(self, gpu: bool) -> int:
+        return self.sampling_rows or (512 if gpu else 128)
+
 
 @dataclass(frozen=True)
 class PolicySettings:

@@ -118,7 +118,7 @@ def start_engine(model: str, context: int, rank: int, hardware: Hardware) -> Any
         model,
         dtype=hardware.dtype,
         max_model_len=context,
-        max_num_seqs=hardware.settings.sampling_rows or 128,
+        max_num_seqs=hardware.settings.most_rows(hardware.gpu),
         enable_lora=True,
         max_lora_rank=next((size for size in LORA_RANKS if size >= rank), rank),
         logprobs_mode="processed_logprobs",  # after the temperature, as the learner's are
