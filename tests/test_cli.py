@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -32,6 +33,10 @@ def test_later_layers_win_whatever_the_order_of_the_flags(monkeypatch, tmp_path)
     assert (settings.learn.learning_rate, settings.learn.clip, settings.seed) == (3e-3, 0.4, 5)
     assert experiment.game.max_ratio is None
     assert (experiment.seats["decoder"].player, experiment.seats["decoder"].temperature) == ("frozen", 0)
+
+
+def test_the_version_is_printed(capsys):
+    assert main(["--version"]) == 0 and re.fullmatch(r"\d+\.\d+\.\d+\n", capsys.readouterr().out)
 
 
 def test_the_game_may_follow_the_flags(monkeypatch):

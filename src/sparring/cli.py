@@ -33,7 +33,7 @@ SANDBOX_HELP = (
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser("sparring", description="Reinforcement learning for code models.")
-    parser.add_argument("--version", action="version", version=version("sparring"))
+    parser.add_argument("--version", action="store_true", help="show the version")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(group: Any, name: str, act: Callable[[Namespace], object], help: str, **options: Any) -> Any:
@@ -242,13 +242,14 @@ def joined(arguments: Sequence[str]) -> Iterator[str]:
     """`--steps 3` as `--steps=3`, so that the value of a setting cannot be taken for an argument."""
     rest = iter(arguments)
     for word in rest:
-        takes_value = (
-            word.startswith("--") and "=" not in word and word not in ("--", "--help", "--version", "--json", "--merge")
-        )
+        takes_value = word.startswith("--") and "=" not in word and word not in ("--", "--help", "--json", "--merge")
         yield "=".join([word, *islice(rest, takes_value)])
 
 
 def run(arguments: Sequence[str]) -> None:
+    if list(arguments) == ["--version"]:  # looked up only now, as a source tree that is not installed has none
+        print(version("sparring"))
+        return
     options, flags = build_parser().parse_known_args(list(joined(arguments)))
     if flags and not options.parser.epilog:
         options.parser.error(f"unrecognized arguments: {' '.join(flags)}")

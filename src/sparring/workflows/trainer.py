@@ -61,7 +61,7 @@ class Trainer:
         if settings.hardware.sampler == "vllm":
             _ = self.policy.sampler  # all ranks must start it together, also one whose share of the work is empty
         self._driver = Driver(self.game, players, judge, experiment.learners, ranks=ranks)
-        self._seats = {name: asdict(replace(seat, device=None)) for name, seat in experiment.seats.items()}
+        self._seats = {name: str(asdict(replace(seat, device=None))) for name, seat in experiment.seats.items()}
         self._memories = {seat: player for seat, player in players.items() if isinstance(player, Remembering)}
 
     def step(self, step: int) -> tuple[dict[str, float], Rollout]:

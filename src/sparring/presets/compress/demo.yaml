@@ -1,4 +1,4 @@
-# Built-in tasks with small models: a few minutes on two CPU cores.
+# Built-in tasks with small models: about ten minutes on two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 tasks: starter
 steps: 28
