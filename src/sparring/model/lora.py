@@ -4,7 +4,7 @@ PEFT's layer writes the base's output and the adapter's, scales one and adds the
 than the products. Here the adapter's output is written first, and the large product accumulates onto it.
 """
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -42,7 +42,27 @@ def _forward(down: nn.Linear, up: nn.Linear, base: nn.Linear, scale: float, inpu
 
 
 def merged_weight(layer: Any) -> Tensor:
-    """Base + adapter in one product, which sums in fp32 and rounds once."""
-    down, up = (part["default"].weight.to(layer.weight.dtype) for part in (layer.lora_A, layer.lora_B))
+    """Base + adapter, in the base's precision."""
+    down, up = (part["default"].weight for part in (layer.lora_A, layer.lora_B))
     factors = (down.T, up.T) if layer.fan_in_fan_out else (up, down)
-    return torch.addmm(layer.weight, *factors, alpha=layer.scaling["default"])
+    exact = layer.weight.to(torch.float32, copy=True).addmm_(*factors, alpha=layer.scaling["default"])
+    return exact if layer.weight.dtype == torch.float32 else dithered(exact, layer.weight.dtype)
+
+
+def dithered(exact: Tensor, dtype: torch.dtype) -> Tensor:
+    """Rounds an fp32 matrix, which it overwrites, up or down so that the errors cancel over each row and column.
+
+    Most of an adapter's changes are less than half a step of a 16-bit weight. Rounding to the nearest would undo all of
+    those, and the sampler would play an older policy than the learner trains. The pattern is fixed, so runs repeat.
+    """
+    step = round(torch.finfo(dtype).eps / torch.finfo(torch.float32).eps)  # in fp32's last places
+    thresholds = _thresholds(sum(exact.shape), step, exact.device).as_strided(exact.shape, (1, 1))
+    exact.view(torch.int32).add_(thresholds).bitwise_and_(-step)
+    return exact.to(dtype)
+
+
+@cache
+def _thresholds(count: int, step: int, device: torch.device) -> Tensor:
+    """Multiples of the golden ratio, modulo 1: any run of them is spread evenly."""
+    fractions = (torch.arange(count, dtype=torch.float64) * (1 + 5**0.5) / 2).frac()
+    return (fractions * step).to(device, torch.int32)
