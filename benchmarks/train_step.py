@@ -130,6 +130,10 @@ def trl_steps(workload, model, steps, setting):
 def measure(contender, workload, *arguments):
     import torch
 
+    from sparring.model.memory import keep_freed_memory
+
+    if workload.device == "cpu" and contender is trl_steps:
+        keep_freed_memory()  # as Sparring does for itself
     with redirect_stdout(sys.stderr):
         ends, facts = contender(workload, *arguments)
     for name in ("prompt_tokens", "completion_tokens"):

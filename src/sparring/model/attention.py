@@ -12,8 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import AttentionInterface
 
+from sparring.model.slabs import slabs
+
 NAME = "sparring"
-SHORT, MANY = 1024, 48  # keys, and queries
+SHORT = 1024  # keys, up to which attention may be spelled out
+MANY_QUERIES, MANY_NUMBERS = 48, 2**18  # of a head, or in all keys; from either on, that pays for its further calls
 
 
 class Layout(Protocol):
@@ -67,14 +70,16 @@ class Mask:
             bias = torch.zeros_like(self._visible, dtype=value.dtype).masked_fill_(~self._visible, -torch.inf)
             fold = query.shape[2] // bias.shape[1]
             self._bias = bias[:, None, :, None].expand(-1, -1, -1, fold, -1).flatten(2, 3)
-        if query.shape[2] >= MANY and spelled_out(value, key.shape[2]):
-            out: Tensor = SpelledOut.apply(query, key, value, self._bias, scale or query.shape[3] ** -0.5)
-            return out
-        return F.scaled_dot_product_attention(query, key, value, self._bias, scale=scale)
+        many = query.shape[2] >= MANY_QUERIES or key.numel() >= MANY_NUMBERS
+        if not (many and spelled_out(value, key.shape[2])):
+            return F.scaled_dot_product_attention(query, key, value, self._bias, scale=scale)
+        scale = scale or query.shape[3] ** -0.5
+        parts = [SpelledOut.apply(q, k, v, bias, scale) for k, v, q, bias in slabs(key, value, query, self._bias)]
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
-def spelled_out(states: Tensor, keys: int) -> bool:
-    return states.is_cpu and states.dtype == torch.bfloat16 and keys <= SHORT
+def spelled_out(states: Tensor, keys: int, most: int = SHORT) -> bool:
+    return states.is_cpu and states.dtype == torch.bfloat16 and keys <= most
 
 
 class SpelledOut(torch.autograd.Function):

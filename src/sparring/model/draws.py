@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from sparring.model import kernels
-from sparring.model.logprobs import log_distribution
+from sparring.model.logprobs import tempered
+
+TINY = torch.finfo(torch.float32).tiny  # a GPU's cumulative sum rounds unevenly, and could reach a token with no chance
 
 
 @dataclass(frozen=True)
@@ -53,19 +55,19 @@ class Tape:
             tape = self.uniforms, self.tokens, self.logprobs
             kernels.draw(logits, self.sampling.temperature, requests, self.column, tape)
         else:
-            self._draw_plainly(requests, logits.float())
+            self._draw_plainly(requests, logits)
         self.column += 1
 
     def _draw_plainly(self, requests: Tensor, logits: Tensor) -> None:
-        distribution = log_distribution(logits, self.sampling.temperature or 1.0)
+        probabilities = tempered(logits, self.sampling.temperature or 1.0).softmax(1)
         if self.sampling.temperature == 0:
             tokens = logits.argmax(-1, keepdim=True)
         else:
-            cumulative = self._truncate(distribution.exp()).cumsum(-1)
+            cumulative = self._truncate(probabilities).cumsum(-1)
             point = (1 - self.uniforms[requests, self.column])[:, None] * cumulative[:, -1:]  # in (0, total]
             tokens = torch.searchsorted(cumulative, point).clamp_(max=logits.shape[1] - 1)
         self.tokens[requests, self.column] = tokens[:, 0]
-        self.logprobs[requests, self.column] = distribution.gather(1, tokens)[:, 0]
+        self.logprobs[requests, self.column] = probabilities.gather(1, tokens)[:, 0].clamp_(min=TINY).log_()
 
     def _truncate(self, probabilities: Tensor) -> Tensor:
         top_k, top_p = self.sampling.top_k, self.sampling.top_p

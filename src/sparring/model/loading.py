@@ -15,7 +15,7 @@ from sparring.errors import UsageError, require
 from sparring.model.chat import Chat, text_tokenizer
 from sparring.model.hardware import Hardware
 from sparring.model.hub import explained, source
-from sparring.model.memory import SMALLER
+from sparring.model.memory import SMALLER, keep_freed_memory
 from sparring.model.network import Network
 from sparring.model.prepacked import PrepackedLinear, prepack
 from sparring.model.quantized import prepare, quantization
@@ -56,6 +56,8 @@ def load_network(name: str, hardware: Hardware, quantize: str | None, dtype: tor
     model = load_model(name, dtype or hardware.dtype, quantize, **placement)
     require(not any(w.is_meta for w in model.parameters()), f"{name} does not fit on its GPUs; name more, or {SMALLER}")
     hardware.budget.models[hardware.device] += 1
+    if not hardware.gpu and not hardware.settings.memory_gib:
+        keep_freed_memory()
     with hardware.current():
         return Network(model, hardware)
 

@@ -11,6 +11,7 @@ from sparring.model import kernels
 from sparring.model.memory import within_memory
 from sparring.model.network import Network
 from sparring.model.packing import Row
+from sparring.model.slabs import slabs
 
 
 @dataclass(frozen=True)
@@ -24,26 +25,29 @@ class Chunk:
     """Without kernels it takes more passes over the vocabulary, so it is computed on demand."""
 
 
-def log_distribution(logits: Tensor, temperature: float) -> Tensor:
+def tempered(logits: Tensor, temperature: float) -> Tensor:
     """The sampler and the learner both go through here, so they cannot disagree about temperature."""
-    return (logits if temperature == 1 else logits / temperature).log_softmax(-1)
+    return logits.float() if temperature == 1 else logits.float() / temperature
 
 
 class Chosen(torch.autograd.Function):
-    """The targets' log-probabilities. Their gradient overwrites the distribution, and takes no more memory."""
+    """The targets' log-probabilities. The fp32 distribution is not kept, but computed again for the gradient."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, targets: Tensor, temperature: float) -> Tensor:
-        context.held = log_distribution(logits.float(), temperature), targets[:, None], temperature
-        chosen: Tensor = context.held[0].gather(1, targets[:, None])[:, 0]
+        parts = slabs(logits, targets[:, None])
+        chosen = torch.cat([tempered(rows, temperature).log_softmax(1).gather(1, own)[:, 0] for rows, own in parts])
+        context.save_for_backward(logits, targets, chosen)
+        context.temperature = temperature
         return chosen
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        distribution, targets, temperature = context.held
-        del context.held
-        pull = gradient[:, None] / temperature
-        return distribution.exp_().mul_(-pull).scatter_add_(1, targets, pull), None, None
+        logits, targets, chosen = context.saved_tensors
+        push, of_logits = gradient[:, None] / -context.temperature, torch.empty_like(logits)
+        for rows, weights, out in slabs(logits, push, of_logits):
+            out.copy_(tempered(rows, context.temperature).softmax(1).mul_(weights))
+        return of_logits.scatter_(1, targets[:, None], (push * chosen.expm1()[:, None]).to(logits.dtype)), None, None
 
 
 def predict(span: slice, logits: Tensor, targets: Tensor, temperature: float, fused: bool) -> Chunk:
@@ -52,7 +56,7 @@ def predict(span: slice, logits: Tensor, targets: Tensor, temperature: float, fu
         return Chunk(span, logprobs, lambda: entropy)
 
     def entropy_of_logits() -> Tensor:
-        distribution = log_distribution(logits.float(), temperature)
+        distribution = tempered(logits, temperature).log_softmax(1)
         return -(distribution.exp() * distribution).sum(1)
 
     return Chunk(span, Chosen.apply(logits, targets, temperature), entropy_of_logits)

@@ -1,5 +1,6 @@
-"""How much memory the process has needed, and what happens when there is no more."""
+"""How the process holds its memory, how much it has needed, and what happens when there is no more."""
 
+import ctypes
 import gc
 import logging
 import resource
@@ -14,9 +15,18 @@ from sparring.errors import UsageError
 from sparring.model.hardware import Hardware
 
 SMALLER = "choose smaller models, or hold them in 4 bits with --policy.quantize nf4 and --seats.NAME.quantize nf4"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+
+def keep_freed_memory() -> None:
+    """Up to 2 GiB. Else glibc gives each pass's tensors back to the system, and the next pass faults them in again."""
+    if sys.platform == "linux":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(M_MMAP_THRESHOLD, 2**25)  # where it would rise to by itself, which the call above has stopped
 
 
 def peak_memory_gib(hardware: Hardware) -> float:

@@ -20,6 +20,7 @@ from sparring.model.attention import Mask, spelled_out
 Ids = tuple[int, ...]
 Path = NDArray[np.int64]  # where a row's tokens lie in the flat sequence, in reading order
 ALIGNMENT = 16  # fused attention kernels copy a mask whose rows are not aligned
+SHORT_ROOT = 256  # keys, beyond which a causal kernel beats attention that is spelled out
 CALL_COST, BAND_AREA = 6000, 100_000  # in queries times keys; a larger band leaves a CPU's cache
 
 
@@ -61,7 +62,7 @@ class Band:
         """All are [padded tokens, heads, dim]."""
         query = torch.unflatten(query, 0, self.queries.shape)
         key, value = (torch.unflatten(states, 0, self.keys.shape).transpose(1, 2) for states in (key, value))
-        if self.rooted and not spelled_out(value, 4 * value.shape[2]):  # a causal kernel pays sooner
+        if self.rooted and not spelled_out(value, value.shape[2], SHORT_ROOT):
             # Only FlashAttention shares heads without a score matrix.
             if value.is_cuda and value.dtype != torch.bfloat16:
                 key, value = (states.repeat_interleave(query.shape[2] // states.shape[1], 1) for states in (key, value))
