@@ -48,9 +48,14 @@ def train(experiment: Experiment, splits: Splits[Any], folder: RunFolder, ranks:
 def go_back(folder: RunFolder) -> None:
     """A checkpoint that has failed twice may hold the ruined weights itself."""
     with folder.locked():
-        if (back := max(folder.checkpoints(), default=0)) and folder.setbacks()[-1:] == [back]:
+        if (back := fallback_step(folder)) and folder.setbacks()[-1:] == [back]:
             folder.set_aside(folder.checkpoints()[back], "diverged")
-        folder.append(SETBACKS, [{"kind": "setback", "step": max(folder.checkpoints(), default=0)}])
+        folder.append(SETBACKS, [{"kind": "setback", "step": fallback_step(folder)}])
+
+
+def fallback_step(folder: RunFolder) -> int:
+    """Without a checkpoint, the run begins again."""
+    return max(0, folder.last_step())
 
 
 def attempt(
@@ -86,7 +91,7 @@ def attempt(
 
 def restore(crew: Crew, folder: RunFolder) -> Path | None:
     """Takes the trainer and the logs to the last checkpoint, if there is one."""
-    checkpoint = max(folder.checkpoints().items(), default=(0, None))[1]
+    checkpoint = folder.checkpoints().get(folder.last_step())
     if checkpoint:
         state = read_state(checkpoint)
         crew.call(Trainer.load, checkpoint.absolute(), learning=True)
@@ -117,7 +122,7 @@ class Loop:
 
     def run(self, checkpoint: Path | None) -> None:
         settings, curriculum = self.trainer.settings, self.trainer.curriculum
-        if (setbacks := self.folder.setbacks()) and setbacks[-1] == max(self.folder.checkpoints(), default=0):
+        if (setbacks := self.folder.setbacks()) and setbacks[-1] == fallback_step(self.folder):
             rate = f"1/{2 ** len(setbacks)} of its learning rate"
             text = f"The gradient was not finite, so the run went back to step {setbacks[-1]}, with {rate}."
             self.journal.warn(setbacks[-1], text)
