@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 def keep_freed_memory() -> None:
     """Up to 2 GiB. Else glibc gives each pass's tensors back to the system, and the next pass faults them in again."""
-    if sys.platform == "linux":
-        mallopt = ctypes.CDLL(None).mallopt
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # macOS and musl have none
         mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(M_MMAP_THRESHOLD, 2**25)  # where it would rise to by itself, which the call above has stopped
 
