@@ -19,13 +19,26 @@ pytestmark = pytest.mark.skipif(not find_spec("vllm"), reason="vLLM is not insta
 @pytest.fixture(scope="module")
 def policy(tmp_path_factory):
     generation = {"do_sample": True, "top_k": 1, "repetition_penalty": 5.0}
-    model = tiny.make_model(tmp_path_factory.mktemp("model"), generation=generation, head_dim=32)
+    shape = {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 32, "dtype": torch.bfloat16}
+    model = tiny.make_model(tmp_path_factory.mktemp("model"), "qwen2", generation, **shape)
     return tiny.make_policy(model, sampler="vllm", precision="bf16")
 
 
 def gap(batch, network):
     scored = score(network, [trajectory.row for trajectory in batch], batch[0].temperature)
     return (torch.cat(scored) - torch.tensor([logprob for t in batch for logprob in t.logprobs])).abs().mean()
+
+
+def test_it_follows_an_update_that_is_too_small_for_its_weights(policy):
+    requests = tiny.requests_for(tiny.random_prompts([20] * 512), 1)
+    before = policy.sampler.sample(requests, Sampling(1, 0))
+    rows = [Row(request.prompt, sample.ids) for request, sample in zip(requests, before, strict=True)]
+    scored = torch.cat(score(policy.network, rows))
+    Learner(policy, LearnSettings()).imitate(rows, learning_rate=1e-4)
+    learned = torch.cat(score(policy.network, rows)) - scored
+    after = policy.sampler.sample(requests, Sampling(1, 0))
+    sampled = torch.tensor([new.logprobs[0] - old.logprobs[0] for new, old in zip(after, before, strict=True)])
+    assert learned.mean() > 0.002 and sampled.mean() == pytest.approx(learned.mean(), rel=0.25)
 
 
 def test_it_follows_each_update_at_the_learners_temperature(policy):

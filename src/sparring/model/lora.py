@@ -1,68 +1,61 @@
 """A LoRA layer whose sums happen inside its matrix products.
 
-PEFT's layer writes the base's output and the adapter's, scales one and adds them, and on a GPU those passes take longer
-than the products. Here the adapter's output is written first, and the large product accumulates onto it.
+PEFT's layer adds the adapter's output to the base's after that has been rounded. In 16 bits this loses most of a small
+update, and on a GPU the passes take longer than the products. Here the adapter's output is written first, and the large
+product accumulates onto it.
 """
 
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from sparring.model.quantized import is_quantized, widened
 
 
 class AdaptedProduct(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, down: Tensor, up: Tensor, base: nn.Linear, scale: float) -> Tensor:
-        weight = base.weight
-        down, up = down.to(weight.dtype), up.to(weight.dtype)
+    def forward(context: Any, inputs: Tensor, down: Tensor, up: Tensor, base: Any, scale: float) -> Tensor:
+        down, up = down.to(inputs.dtype), up.to(inputs.dtype)
         narrow = F.linear(inputs, down).mul_(scale)  # [tokens, rank]
-        context.save_for_backward(inputs, narrow, down, up, weight)
-        context.scale = scale
-        return F.linear(narrow, up, base.bias).addmm_(inputs, weight.T)
+        context.save_for_backward(inputs, narrow, down, up)
+        context.base, context.scale = base, scale
+        return F.linear(narrow, up, base.bias).addmm_(inputs, _matrix(base, inputs.dtype).T)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, narrow, down, up, weight = context.saved_tensors
-        of_narrow = gradient.mm(up).mul_(context.scale)
-        of_inputs = of_narrow.mm(down).addmm_(gradient, weight) if context.needs_input_grad[0] else None
+        inputs, narrow, down, up = context.saved_tensors
+        of_narrow, of_inputs = gradient.mm(up).mul_(context.scale), None
+        if context.needs_input_grad[0]:
+            of_inputs = of_narrow.mm(down).addmm_(gradient, _matrix(context.base, inputs.dtype))
         return of_inputs, of_narrow.T.mm(inputs), gradient.T.mm(narrow), None, None
 
 
-def streamline(layer: Any) -> None:
-    """For a PEFT layer that is given [tokens, width] in its base's precision. A 4-bit base is left as it is."""
-    if type(layer.base_layer) is nn.Linear:
+def _matrix(base: Any, dtype: torch.dtype) -> Tensor:  # [outputs, inputs]
+    if is_quantized(base):
+        return widened(base, dtype)
+    weight: Tensor = base.weight.to(dtype)
+    return weight.T if type(base) is Conv1D else weight
+
+
+def streamline(layer: Any, dtype: torch.dtype) -> None:
+    """For a PEFT layer. A model's own kind of linear layer may do more than a product, and is left as it is."""
+    if type(layer.base_layer) in (nn.Linear, Conv1D) or is_quantized(layer.base_layer):
         parts = layer.lora_A["default"], layer.lora_B["default"], layer.base_layer, layer.scaling["default"]
-        layer.forward = partial(_forward, *parts)
+        layer.forward = partial(_forward, *parts, dtype)
 
 
-def _forward(down: nn.Linear, up: nn.Linear, base: nn.Linear, scale: float, inputs: Tensor) -> Any:
-    return AdaptedProduct.apply(inputs, down.weight, up.weight, base, scale)
+def _forward(down: nn.Linear, up: nn.Linear, base: Any, scale: float, dtype: torch.dtype, inputs: Tensor) -> Any:
+    out = AdaptedProduct.apply(inputs.flatten(0, -2).to(dtype), down.weight, up.weight, base, scale)
+    return out if inputs.ndim == 2 else out.unflatten(0, inputs.shape[:-1])
 
 
 def merged_weight(layer: Any) -> Tensor:
-    """Base + adapter, in the base's precision."""
+    """Base + adapter, in fp32."""
     down, up = (part["default"].weight for part in (layer.lora_A, layer.lora_B))
     factors = (down.T, up.T) if layer.fan_in_fan_out else (up, down)
-    exact = layer.weight.to(torch.float32, copy=True).addmm_(*factors, alpha=layer.scaling["default"])
-    return exact if layer.weight.dtype == torch.float32 else dithered(exact, layer.weight.dtype)
-
-
-def dithered(exact: Tensor, dtype: torch.dtype) -> Tensor:
-    """Rounds an fp32 matrix, which it overwrites, up or down so that the errors cancel over each row and column.
-
-    Most of an adapter's changes are less than half a step of a 16-bit weight. Rounding to the nearest would undo all of
-    those, and the sampler would play an older policy than the learner trains. The pattern is fixed, so runs repeat.
-    """
-    step = round(torch.finfo(dtype).eps / torch.finfo(torch.float32).eps)  # in fp32's last places
-    thresholds = _thresholds(sum(exact.shape), step, exact.device).as_strided(exact.shape, (1, 1))
-    exact.view(torch.int32).add_(thresholds).bitwise_and_(-step)
-    return exact.to(dtype)
-
-
-@cache
-def _thresholds(count: int, step: int, device: torch.device) -> Tensor:
-    """Multiples of the golden ratio, modulo 1: any run of them is spread evenly."""
-    fractions = (torch.arange(count, dtype=torch.float64) * (1 + 5**0.5) / 2).frac()
-    return (fractions * step).to(device, torch.int32)
+    merged: Tensor = layer.weight.to(torch.float32, copy=True).addmm_(*factors, alpha=layer.scaling["default"])
+    return merged

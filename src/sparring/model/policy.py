@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from sparring.errors import require
+from sparring.model.dithering import dither_trained_layers, dithered
 from sparring.model.hardware import Hardware
 from sparring.model.loading import claim_weights, load_chat, load_model, load_network, read_tensors
 from sparring.model.lora import merged_weight, streamline
@@ -38,9 +39,10 @@ class Policy:
         if full:
             for part in scope if settings.layers else [model]:
                 part.requires_grad_()
+            dither_trained_layers(model, hardware.dtype)
         else:
             torch.manual_seed(seed)
-            self._peft = add_lora(model, scope, settings, self.network.fused)
+            self._peft = add_lora(model, scope, settings, hardware.dtype)
         for weight in model.parameters():
             if weight.requires_grad or full:
                 weight.data = weight.data.to(torch.float32 if weight.requires_grad else hardware.dtype)
@@ -59,9 +61,9 @@ class Policy:
         """Always samples from the current weights."""
         sampler = self._sampler
         if self._stale and isinstance(sampler, VllmSampler):
-            sampler.refresh(self.save)
+            sampler.refresh(self._played_weights())
         elif self._stale and sampler.network is not self.network:
-            self._refresh(sampler.network.model)
+            overwrite(sampler.network.model, self._played_weights())
         self._stale = False
         return sampler
 
@@ -70,24 +72,24 @@ class Policy:
         """Made at first use, when it is known how much memory the other models leave."""
         network, hardware = self.network, self.network.hardware
         if hardware.settings.sampler == "vllm":
-            return VllmSampler(network, self.chat.stop_ids, self.chat.context, self._settings.rank)
+            return VllmSampler(network, self.chat.stop_ids, self.chat.context, self._settings.layers)
         size = sum(weight.numel() for weight in network.blocks.parameters()) * hardware.dtype.itemsize
         # Quantized weights cannot absorb an adapter. Without a copy, the sampler runs on the learner's network.
         copied = not self._settings.quantize and not hardware.spread and size <= hardware.room * COPY_SHARE
         return Sampler(inference_copy(network) if copied else network, self.chat.stop_ids)
 
     @torch.no_grad()
-    def _refresh(self, target: nn.Module) -> None:
-        """Writes base + adapter into the copy. The base is only ever read, so rounding cannot drift it."""
-        overwrite(target, self._effective_weights(), self.network.hardware.dtype)
-
-    def _effective_weights(self) -> Iterator[tuple[str, Tensor]]:
-        model = self.network.model
-        if not self._peft:
-            yield from ((name, w) for name, w in model.named_parameters(remove_duplicate=False) if w.requires_grad)
+    def _played_weights(self) -> Iterator[tuple[str, Tensor]]:
+        """The trained layers, for a sampler's copy. A base is only ever read, so rounding cannot drift it."""
+        model, dtype = self.network.model, self.network.hardware.dtype
+        for name, weight in () if self._peft else model.named_parameters(remove_duplicate=False):
+            if weight.requires_grad:
+                yield name, dithered(weight.detach(), dtype)
         for name, module in model.named_modules():
             if isinstance(module, LoraLayer):
-                yield f"{name}.weight", merged_weight(module)
+                yield f"{name}.weight", dithered(merged_weight(module), dtype)
+                if module.bias is not None:  # vLLM loads a layer whole
+                    yield f"{name}.bias", module.bias
 
     def fix_reference(self) -> None:
         self.reference = {name: weight.detach().clone() for name, weight in self.weights.items()}
@@ -156,7 +158,7 @@ def chosen_blocks(network: Network, layers: list[int] | None) -> list[nn.Module]
     return [blocks[layer] for layer in layers or range(count)]
 
 
-def add_lora(model: Any, blocks: list[nn.Module], settings: PolicySettings, fused: bool) -> Any:
+def add_lora(model: Any, blocks: list[nn.Module], settings: PolicySettings, dtype: torch.dtype) -> Any:
     linear = {module for block in blocks for module in block.modules() if isinstance(module, nn.Linear | Conv1D)}
     config = LoraConfig(
         task_type="CAUSAL_LM",
@@ -170,6 +172,5 @@ def add_lora(model: Any, blocks: list[nn.Module], settings: PolicySettings, fuse
     for module in model.modules():
         if isinstance(module, LoraLayer):
             module.cast_input_dtype_enabled = False  # autocast lowers the small adapter instead of raising every input
-            if fused:
-                streamline(module)
+            streamline(module, dtype)
     return adapted

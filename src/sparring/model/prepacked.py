@@ -52,13 +52,13 @@ def _join(module: Any, names: tuple[str, ...]) -> None:
         delattr(module, name)
 
 
-def overwrite(model: nn.Module, weights: Iterable[tuple[str, Tensor]], dtype: torch.dtype) -> None:
+@torch.no_grad()
+def overwrite(model: nn.Module, weights: Iterable[tuple[str, Tensor]]) -> None:
     """`weights` have their names from before `prepack`, and hold all of a joint product's parts or none."""
     waiting: dict[str, Tensor] = {}
     for name, weight in weights:
         path, _, kind = name.rpartition(".")
         owner, _, part = path.rpartition(".")
-        weight = weight.to(dtype)
         if not hasattr(model.get_submodule(owner), part):
             waiting[name] = weight
             names = [f"{owner}.{other}.{kind}" for others in JOINABLE if part in others for other in others]

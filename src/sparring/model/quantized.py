@@ -46,6 +46,19 @@ def prepare(model: Any) -> None:
             module.forward = partial(_forward, module, model.dtype)
 
 
+def is_quantized(layer: Any) -> bool:
+    return type(layer).__name__ in ("Linear8bitLt", "Linear4bit")
+
+
+def widened(layer: Any, dtype: torch.dtype) -> Tensor:
+    weight = layer.weight
+    if weight.dtype == torch.int8:
+        matrix: Tensor = weight.data * (weight.SCB[:, None] / 127).to(dtype)  # SCB is each row's largest magnitude
+    else:
+        matrix = sys.modules["bitsandbytes"].functional.dequantize_4bit(weight.data, weight.quant_state)
+    return matrix.to(dtype)
+
+
 class WidenedProduct(torch.autograd.Function):
     """8-bit weights, widened for each product.
 
@@ -54,16 +67,14 @@ class WidenedProduct(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, steps: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(weight, steps)
-        return F.linear(inputs, weight * steps, bias)
+    def forward(context: Any, inputs: Tensor, layer: Any) -> Tensor:
+        context.layer = layer
+        return F.linear(inputs, widened(layer, inputs.dtype), layer.bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        weight, steps = context.saved_tensors
-        return gradient @ (weight * steps), None, None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient @ widened(context.layer, gradient.dtype), None
 
 
 def _forward(layer: Any, dtype: torch.dtype, inputs: Tensor) -> Any:
-    steps = (layer.weight.SCB[:, None] / 127).to(dtype)  # SCB is the largest magnitude in each row
-    return WidenedProduct.apply(inputs.to(dtype), layer.weight.data, steps, layer.bias)
+    return WidenedProduct.apply(inputs.to(dtype), layer)

@@ -1,15 +1,13 @@
-"""Samples the policy with vLLM, in this process. It holds its own copy of the base, and is given each new adapter."""
+"""Samples the policy with vLLM, in this process. It holds its own copy of the model, rewritten after each update."""
 
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from importlib.util import find_spec
-from itertools import count
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from sparring.errors import require
 from sparring.model.draws import Sampling
@@ -19,7 +17,6 @@ from sparring.model.network import Network
 from sparring.model.sampler import Request, Sample, Sampler
 from sparring.ranks import launched
 
-LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that vLLM has room for
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -31,13 +28,12 @@ ENVIRONMENT = {
 
 
 _engines: dict[tuple[Any, ...], Any] = {}
-_adapter_numbers = count(1)
 
 
 class VllmSampler(Sampler):
     """`network` is the learner's, and serves only to score."""
 
-    def __init__(self, network: Network, stop_ids: Collection[int], context: int, rank: int) -> None:
+    def __init__(self, network: Network, stop_ids: Collection[int], context: int, layers: list[int] | None) -> None:
         super().__init__(network, stop_ids)
         require(find_spec("vllm"), 'hardware.sampler is vllm; install it with: pip install ".[vllm]"')
         require(
@@ -48,22 +44,17 @@ class VllmSampler(Sampler):
             network.hardware.device.index in (None, own), f"vLLM takes GPU {own}; choose GPUs with CUDA_VISIBLE_DEVICES"
         )
         # An engine that ends takes torch's process group with it, so one serves run after run while it can.
-        kind = source(network.model.name_or_path), context, rank
-        if (key := (*kind, network.hardware.settings)) not in _engines:
+        kind = source(network.model.name_or_path), context
+        if (key := (*kind, str(layers), network.hardware.settings)) not in _engines:
             while _engines:
                 _engines.popitem()[1].engine_core.shutdown()
             _engines[key] = start_engine(*kind, network.hardware)
         self._engine = _engines[key]
-        self._folder = TemporaryDirectory(prefix="sparring-adapter-")
-        self._adapter: Any = None
 
-    def refresh(self, save: Callable[[Path], None]) -> None:
-        """Under a new name, as vLLM keeps adapters, and the keys and values that they gave, by name."""
-        from vllm.lora.request import LoRARequest
-
-        save(Path(self._folder.name))
-        number = next(_adapter_numbers)
-        self._adapter = LoRARequest(f"update-{number}", number, self._folder.name)
+    def refresh(self, weights: Iterable[tuple[str, Tensor]]) -> None:
+        """Merged weights: vLLM would add an adapter's output to one already rounded, and lose a small update."""
+        self._engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
+        self._engine.reset_prefix_cache(reset_running_requests=True)
 
     def sample(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
         from vllm import SamplingParams
@@ -80,7 +71,7 @@ class VllmSampler(Sampler):
                 detokenize=False,
             )
             prompt = {"prompt_token_ids": list(request.prompt)}
-            self._engine.add_request(str(number), prompt, options, lora_request=self._adapter)
+            self._engine.add_request(str(number), prompt, options)
 
         completions: list[list[int]] = [[] for _ in requests]
         samples: dict[int, Sample] = {}
@@ -104,7 +95,7 @@ def keep_to_this_machine() -> None:
         os.environ.setdefault(name, value)
 
 
-def start_engine(model: str, context: int, rank: int, hardware: Hardware) -> Any:
+def start_engine(model: str, context: int, hardware: Hardware) -> Any:
     keep_to_this_machine()
     from vllm import LLM
 
@@ -119,8 +110,6 @@ def start_engine(model: str, context: int, rank: int, hardware: Hardware) -> Any
         dtype=hardware.dtype,
         max_model_len=context,
         max_num_seqs=hardware.settings.most_rows(hardware.gpu),
-        enable_lora=True,
-        max_lora_rank=next((size for size in LORA_RANKS if size >= rank), rank),
         logprobs_mode="processed_logprobs",  # after the temperature, as the learner's are
         generation_config="vllm",  # and not the model's
         skip_tokenizer_init=True,
