@@ -7,16 +7,18 @@ checks run on the CPU, on thin models, which tests only this script. For speed, 
 import argparse
 import gc
 import json
+import re
 import sys
 import tempfile
 import traceback
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
+from time import perf_counter
 from unittest.mock import patch
 
 import torch
@@ -230,6 +232,7 @@ def save(shape, folder):
 
 def run(name, models):
     shape, check, limit = CHECKS[name]
+    started = perf_counter()
     try:
         value = worst(check(workload_of(shape), models[shape]) if shape else check())
     except Exception:
@@ -237,16 +240,17 @@ def run(name, models):
         value = torch.nan
     gc.collect()
     torch.cuda.empty_cache()
-    return {"check": name, "device": DEVICE.type, "value": value, "limit": limit, "passed": value < limit}
+    result = {"check": name, "device": DEVICE.type, "value": value, "limit": limit, "passed": value < limit}
+    return result | {"seconds": perf_counter() - started}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the checks whose name holds this text")
+    parser.add_argument("--only", default="", help="run the checks whose name holds this regular expression")
     parser.add_argument("--jobs", type=int, default=1, help="checks at once; each needs up to 24 GiB of the GPU")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     options = parser.parse_args()
-    names = [name for name in CHECKS if options.only in name]
+    names = [name for name in CHECKS if re.search(options.only, name)]
     if not names:
         parser.error(f"no check is named like {options.only!r}")
     shapes = list({CHECKS[name][0] for name in names} - {None})
@@ -254,10 +258,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         folders = [Path(folder, str(number)) for number in range(len(shapes))]
         models = dict(zip(shapes, pool.map(save, shapes, folders), strict=True))
-        for row in pool.map(partial(run, models=models), names):
+        for finished in as_completed(pool.submit(run, name, models) for name in names):
+            row = finished.result()
             verdict = "ok" if row["passed"] else "FAILED"
             line = f"{row['check']:40} {row['device']:5} {row['value']:9.2e} < {row['limit']:<7} {verdict}"
-            print(json.dumps(row) if options.json else line, flush=True)
+            print(json.dumps(row) if options.json else f"{line:75} {row['seconds']:4.0f} s", flush=True)
             failed |= not row["passed"]
     sys.exit(failed)
 

@@ -21,15 +21,15 @@ from workloads import COMPRESS, WORKLOADS, compress_trainer, make_trainer
 from sparring.api import prepare_torch
 from sparring.judge.python import Judge
 from sparring.learn.learner import Learner
+from sparring.model import policy
 from sparring.model.decoding import SharedDecoding
 from sparring.model.memory import peak_memory_gib
-from sparring.model.policy import Policy
 from sparring.model.sampler import Sampler
 from sparring.rollout.driver import Driver
 from sparring.sandbox import Sandbox, SandboxSettings
 
 PHASES = {
-    "merge": (Policy, "_refresh"),
+    "merge": (policy, "overwrite"),
     "prefill": (SharedDecoding, "start"),
     "decode": (SharedDecoding, "advance"),
     "judge": (Driver, "_run"),
