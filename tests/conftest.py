@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -12,6 +13,14 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 def judge():
     with Sandbox(SandboxSettings(workers=2)) as sandbox:
         yield Judge(sandbox)
+
+
+@pytest.fixture(scope="session")
+def contest_python():
+    """The system's own comes first, as a version manager's command may refuse to start in this folder."""
+    return shutil.which("python3.11", path=os.defpath + os.pathsep + os.environ["PATH"]) or pytest.skip(
+        "no Python 3.11"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -26,8 +26,8 @@ Row = dict[str, Any]
 
 GRID_TASKS = "starter, the contest's zip, or a folder of task files"
 SANDBOX_HELP = (
-    "The sandbox's settings are --sandbox.cpu_seconds, --sandbox.memory_mb, --sandbox.output_kb, --sandbox.workers "
-    "and --sandbox.landlock."
+    "The sandbox's settings are --sandbox.cpu_seconds, --sandbox.memory_mb, --sandbox.output_kb, --sandbox.workers, "
+    "--sandbox.landlock and --sandbox.python."
 )
 
 

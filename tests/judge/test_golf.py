@@ -192,6 +192,15 @@ def test_recursion_goes_as_deep_as_under_the_verifier(run, depth, passes):
     assert run(source, COPIES.select([0])).passed is passes
 
 
+def test_the_contests_python_can_be_the_judge(run, contest_python):
+    nested_quotes = b"p=lambda g:f'{''}'or g"
+    deepest, too_deep = (b"p=lambda g,n=%d:p(g,n-1)if n-1 else g" % depth for depth in (997, 998))
+    with Sandbox(replace(CONTEST, python=contest_python, workers=1)) as sandbox:
+        verdicts = sandbox.map(judge_golf, [Entry(source, COPIES) for source in (deepest, too_deep, nested_quotes)])
+        assert [verdict.status for verdict in verdicts] == [Status.PASSED, Status.EXCEPTION, Status.SYNTAX_ERROR]
+    assert run(nested_quotes, COPIES).passed
+
+
 def test_the_job_holds_nothing_of_the_expected_grids():
     one, other = (Entry(MIRROR, Pairs(("12",), (output,))) for output in ("21", "777\n777"))
     assert next(judge_golf(one)) == next(judge_golf(other))

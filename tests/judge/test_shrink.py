@@ -1,6 +1,7 @@
 """Shrinking as a whole, with the real judge."""
 
 import zlib
+from dataclasses import replace
 
 import pytest
 
@@ -63,6 +64,13 @@ def shrunk(sandbox, source, pairs=MIRROR):
 def test_a_readable_program_becomes_what_a_golfer_would_write(sandbox, source):
     result = shrunk(sandbox, source)
     assert len(result) == len("p=lambda g:[r[::-1]for r in g]") < len(minified(READABLE))
+
+
+def test_a_result_still_passes_on_the_contests_python(sandbox, contest_python):
+    source = "def p(grid):\n out = []\n for y in range(3):\n  out.append(eval('grid[y][::-1]'))\n return out"
+    entry = Entry(shrunk(sandbox, source), MIRROR)
+    with Sandbox(replace(CONTEST, python=contest_python, workers=1)) as contest:
+        assert [verdict.error for verdict in contest.map(judge_golf, [entry])] == [""]
 
 
 def test_results_keep_their_order_and_a_wrong_program_comes_back_unchanged(sandbox):

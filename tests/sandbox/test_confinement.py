@@ -108,13 +108,10 @@ def test_packages_inside_the_standard_librarys_folder_cannot_be_read(sandbox: Sa
     assert ending(sandbox, f"open({str(file)!r})") is Ending.DENIED_CALL
 
 
-def test_the_callers_memory_and_descriptors_cannot_be_opened(sandbox: Sandbox) -> None:
-    descriptor = os.memfd_create("private")
-    try:
-        for name in ("environ", "mem", f"fd/{descriptor}"):
+def test_the_callers_memory_and_descriptors_cannot_be_opened(sandbox: Sandbox, tmp_path: Path) -> None:
+    with (tmp_path / "private").open("w") as file:
+        for name in ("environ", "mem", f"fd/{file.fileno()}"):
             assert ending(sandbox, f"open('/proc/{os.getpid()}/{name}')") is Ending.DENIED_CALL
-    finally:
-        os.close(descriptor)
 
 
 def test_the_callers_environment_and_descriptors_are_not_inherited(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -98,7 +98,7 @@ def test_a_broken_sandbox_raises_and_runs_nothing(monkeypatch: pytest.MonkeyPatc
 def test_a_fault_after_the_start_raises_too(monkeypatch: pytest.MonkeyPatch) -> None:
     with Sandbox(ONE_WORKER) as sandbox:
         os.kill(server_of(sandbox), signal.SIGKILL)
-        monkeypatch.setattr(sys, "executable", "/nonexistent/python")
+        monkeypatch.setattr(sandbox, "python", "/nonexistent/python")
         with pytest.raises(SandboxError, match="nonexistent"):
             sandbox.run([ANSWER])
 

@@ -62,7 +62,7 @@ import dataclasses, datetime, hashlib, statistics, textwrap, unicodedata
 class Point:
     x: "int"
 """
-    calls = "Point(1).x", "datetime.datetime.strptime('02', '%d').day", "len(hashlib.md5().digest())"
+    calls = "Point(1).x", "datetime.datetime.strptime('02', '%m').month", "len(hashlib.md5().digest())"
     (result,) = sandbox.run([Job(source, calls=calls)])
     assert result.values == (Value.of(1), Value.of(2), Value.of(16)), result.error
 

@@ -4,6 +4,7 @@ The program's process gets the input grids and answers with text, which is compa
 """
 
 import marshal
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -84,18 +85,19 @@ def score_golf(entry: Entry) -> Plan[GolfVerdict]:
 
 def _job(entry: Entry) -> Job:
     return Job(
-        "import marshal; exec(marshal.loads(__input__(0))); driver = Driver(__input__(1), __input__(2))",
+        f"import marshal, sys; exec(marshal.loads(__input__(0)) if sys.hexversion == {sys.hexversion} "
+        "else __input__(1)); driver = Driver(__input__(2), __input__(3))",
         calls=(*(f"driver.answer({size})" for size in _batches(len(entry.pairs))), "driver.finish()"),
-        inputs=(_driver(), Value.of(entry.source), Value.of(" ".join(entry.pairs.inputs))),
+        inputs=(*_driver(), Value.of(entry.source), Value.of(" ".join(entry.pairs.inputs))),
         cpu_seconds=entry.cpu_seconds,
     )
 
 
 @cache
-def _driver() -> Value:
-    """Compiled here once, because compiling it takes as long as judging a small program."""
-    source = (resources.files("sparring.judge") / "golf_driver.py").read_bytes()
-    return Value.of(marshal.dumps(compile(source, "<driver>", "exec", optimize=2)))
+def _driver() -> tuple[Value, Value]:
+    """Compiled here once, because that takes as long as judging a small program, and as text for another Python."""
+    source = (resources.files("sparring.judge") / "golf_driver.py").read_text()
+    return Value.of(marshal.dumps(compile(source, "<driver>", "exec", optimize=2))), Value.of(source)
 
 
 def _batches(pairs: int) -> list[int]:

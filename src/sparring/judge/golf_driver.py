@@ -42,7 +42,9 @@ class Driver:
         self._error: BaseException | None = None
         # The contest has no limit on printing.
         sys.stdout = sys.stderr = io.TextIOWrapper(io.BufferedWriter(_Discard()), "utf-8", "backslashreplace")
-        sys.setrecursionlimit(sys.getrecursionlimit() + _depth() - VERIFIER_DEPTH)
+        # `answer` runs one frame less deep than this. Python 3.11 counts the `eval` that calls it as a frame.
+        depth = _depth() - (sys.version_info >= (3, 12))
+        sys.setrecursionlimit(sys.getrecursionlimit() + depth - VERIFIER_DEPTH)
         module = sys.modules[MODULE] = ModuleType(MODULE)
         exec(compile(source, "<program>", "exec", dont_inherit=True), vars(module))
         if not callable(getattr(module, "p", None)):

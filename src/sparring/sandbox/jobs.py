@@ -29,6 +29,8 @@ class SandboxSettings:
     """Programs that run at once. By default one per core, up to 64."""
     landlock: bool = True
     """Use Landlock if the kernel has it. Without it, programs open no files and import only preloaded modules."""
+    python: str | None = None
+    """The command or path of the Python that runs programs, from 3.11 on. By default, the one that runs Sparring."""
 
     def __post_init__(self) -> None:
         require(0 < self.cpu_seconds <= 3600, f"sandbox.cpu_seconds must be in (0, 3600], not {self.cpu_seconds}")

@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
 from sparring.sandbox import landlock
+from sparring.sandbox.interpreter import executable
 from sparring.sandbox.jobs import Job, Plan, Result, SandboxError, SandboxSettings
 from sparring.sandbox.selftest import self_test
 from sparring.sandbox.syscalls import MACHINES
@@ -64,6 +65,7 @@ class Sandbox:
             )
         self.settings = settings or SandboxSettings()
         self.workers = self.settings.workers or default_workers()
+        self.python = executable(self.settings.python)
         self.landlock = self.settings.landlock and landlock.available()
         self.files = self.landlock or sys.platform == "darwin"
         """Whether programs can import the whole standard library, and have a scratch folder."""
@@ -145,7 +147,8 @@ class Sandbox:
                 idle = self._take_idle(seed)
                 if idle and step.faults:  # whatever ended one server may have ended all
                     idle.close()
-                worker = idle if idle and not step.faults else Worker(self.settings, files=self.files, seed=seed)
+                    idle = None
+                worker = idle or Worker(self.settings, self.python, files=self.files, seed=seed)
                 busy[worker] = step
                 worker.submit(step.job)
             except OSError as error:

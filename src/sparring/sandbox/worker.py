@@ -18,6 +18,7 @@ from typing import IO, NoReturn
 from sparring.sandbox.jobs import Job, Result, SandboxError, SandboxSettings
 from sparring.sandbox.protocol import CONFINED, EXIT, ORDER, UNCONFINED, Request
 from sparring.sandbox.reply import Exit, Terms, read_result
+from sparring.sandbox.syscalls import native, syscall
 
 GRACE_SECONDS = 30.0
 """A server that is silent for this long after its child's last moment is stuck."""
@@ -37,6 +38,7 @@ _ENVIRONMENT = {
     "LD_BIND_NOW": "1",  # or every child would look up the same symbols again
 }
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "PYTHONHOME")
+_MEMFD_CREATE, _CLOSE_ON_EXEC = native(319, 279), 1  # builds of Python for an old glibc have no os.memfd_create
 
 
 def wall_seconds(cpu_seconds: float) -> float:
@@ -47,7 +49,7 @@ def wall_seconds(cpu_seconds: float) -> float:
 class Worker:
     """`submit` a job, wait until `descriptor` is readable or its `deadline` has passed, then `collect` the result."""
 
-    def __init__(self, settings: SandboxSettings, *, files: bool, seed: int) -> None:
+    def __init__(self, settings: SandboxSettings, python: str, *, files: bool, seed: int) -> None:
         self.deadline = 0.0
         self._settings = settings
         self._scratch: str | None = None
@@ -68,7 +70,7 @@ class Worker:
             arguments = Path(__file__).parent, os.getpid(), *shared, *limits, seed
             inherited = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
             self.process = subprocess.Popen(
-                [sys.executable, *_FLAGS, *["-B"] * sys.dont_write_bytecode, "-c", _BOOT, *map(str, arguments)],
+                [python, *_FLAGS, *["-B"] * sys.dont_write_bytecode, "-c", _BOOT, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
@@ -127,7 +129,7 @@ class Worker:
 def _unnamed_file() -> IO[bytes]:
     if sys.platform == "darwin":
         return tempfile.TemporaryFile(buffering=0)
-    return FileIO(os.memfd_create("sparring"), "r+")
+    return FileIO(syscall(_MEMFD_CREATE, b"sparring", _CLOSE_ON_EXEC), "r+")
 
 
 def _contents(descriptor: int) -> bytes:

@@ -29,7 +29,8 @@ def examine(settings: SandboxSettings) -> Iterator[dict[str, Any]]:
         sandbox.run([Job("")] * TIMED_PROGRAMS)
         rate = round(TIMED_PROGRAMS / (perf_counter() - started))
     limits = {name: getattr(settings, name) for name in ("cpu_seconds", "memory_mb", "output_kb")}
-    yield from findings("sandbox", {**limits, "workers": sandbox.workers, "empty programs a second": rate})
+    chosen = {"python": sandbox.python, "workers": sandbox.workers}
+    yield from findings("sandbox", {**limits, **chosen, "empty programs a second": rate})
 
 
 def show_findings(findings: Iterable[dict[str, Any]]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from sparring.judge.shrink.names import rename
+from sparring.judge.shrink.portability import hazards
 from sparring.judge.shrink.printing import load, render, tighten
 from sparring.judge.shrink.rewrites import Rule
 from sparring.judge.shrink.trials import Trials
@@ -79,7 +80,7 @@ class Descent:
 
     def _step(self, text: str) -> Plan[bool]:
         if text != self._steps[-1] and (change := _change(self._steps[-1], text)) not in self._refuted:
-            if (yield from self._trials.looks_right(text.encode())):
+            if hazards(text) <= hazards(self._steps[-1]) and (yield from self._trials.looks_right(text.encode())):
                 self._steps.append(text)
             else:
                 self._refuted.add(change)

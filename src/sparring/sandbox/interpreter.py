@@ -1,0 +1,25 @@
+"""Finds the Python that runs programs."""
+
+import json
+import subprocess
+import sys
+
+from sparring.errors import UsageError, require
+
+OLDEST = [3, 11]
+"""The contest's. The modules that run in the sandbox keep to its syntax."""
+
+_QUESTION = "import json, sys; print(json.dumps([sys.executable, sys.version_info[:2]]))"
+
+
+def executable(command: str | None) -> str:
+    """A command may be a script that chooses a Python by the environment, which a fork server does not get."""
+    if command is None:
+        return sys.executable
+    try:
+        answer = subprocess.check_output([command, "-I", "-c", _QUESTION], stdin=subprocess.DEVNULL, timeout=30)
+        path, version = json.loads(answer)
+    except (OSError, ValueError, subprocess.SubprocessError):
+        raise UsageError(f"sandbox.python must be a command that starts Python, and {command!r} is not") from None
+    require(version >= OLDEST, "sandbox.python must be Python {}.{} or later, not {}.{}".format(*OLDEST, *version))
+    return str(path)
