@@ -5,12 +5,9 @@ This class is the single process. `learn.distributed` has the one for several.
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from sparring.sequences import divide
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def launched() -> bool:
@@ -23,22 +20,22 @@ class Ranks:
     local_rank, local_count = 0, 1
     """The same among the ranks of this machine."""
 
-    def broadcast(self, message: T) -> T:
+    def broadcast[T](self, message: T) -> T:
         """What rank 0 gave."""
         return message
 
-    def gather(self, part: T) -> list[T]:
+    def gather[T](self, part: T) -> list[T]:
         """What each rank gave."""
         return [part]
 
     def sum_gradients(self, weights: Iterable[Any]) -> None:
         """A sum and not a mean: each rank has already divided its loss by the tokens of all ranks."""
 
-    def share(self, items: Sequence[T]) -> Sequence[T]:
+    def share[T](self, items: Sequence[T]) -> Sequence[T]:
         """A run of neighbours, as these share their prompts. It may be empty."""
         return divide(items, self.count)[self.rank]
 
-    def map(self, work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
+    def map[T, R](self, work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
         return [result for part in self.gather(work(self.share(items))) for result in part]
 
     def total(self, terms: Mapping[str, float]) -> dict[str, float]:

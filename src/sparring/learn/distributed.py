@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -14,8 +14,6 @@ from sparring.errors import RankLost
 from sparring.ranks import Ranks
 
 PATIENCE = timedelta(minutes=30)  # with a rank that is silent; one whose process has ended is noticed at once
-
-T = TypeVar("T")
 
 
 class Group(Ranks):
@@ -29,13 +27,13 @@ class Group(Ranks):
         self.local_rank = int(os.environ.get("LOCAL_RANK", 0))
         self.local_count = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
-    def broadcast(self, message: T) -> T:
+    def broadcast[T](self, message: T) -> T:
         box = [message]
         with self._connected():
             distributed.broadcast_object_list(box, src=0)
         return box[0]
 
-    def gather(self, part: T) -> list[T]:
+    def gather[T](self, part: T) -> list[T]:
         parts: list[Any] = [None] * self.count
         with self._connected():
             distributed.all_gather_object(parts, part)

@@ -7,7 +7,6 @@ import resource
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
@@ -16,7 +15,6 @@ from sparring.model.hardware import Hardware
 
 SMALLER = "choose smaller models, or hold them in 4 bits with --policy.quantize nf4 and --seats.NAME.quantize nf4"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +41,7 @@ def out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
-def within_memory(work: Callable[[], T], shrink: Callable[[], str | None]) -> T:
+def within_memory[T](work: Callable[[], T], shrink: Callable[[], str | None]) -> T:
     """Repeats `work` until it fits. `shrink` makes it smaller and says how, or returns None if it cannot."""
     while True:
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from statistics import median_low
 
 import torch
@@ -82,11 +83,7 @@ class Sampler:
         groups = group_by_prompt([request.prompt for request in requests])
         usual = median_low([len(group) for group in groups.values()] or [1])  # one odd group must not widen all pages
         lanes = min(MAX_LANES, limit, usual)
-        pages = [
-            groups[prompt][start : start + lanes]
-            for prompt in sorted(groups, key=len)
-            for start in range(0, len(groups[prompt]), lanes)
-        ]
+        pages = [list(page) for prompt in sorted(groups, key=len) for page in batched(groups[prompt], lanes)]
         batch: list[list[int]] = []
         for page in pages:
             grown = self._capacity(len(batch) + 1, lanes, len(requests[page[0]].prompt))

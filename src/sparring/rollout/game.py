@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 from sparring.errors import UsageError
 from sparring.rollout.players import Prompt, Script, Seat
@@ -20,9 +20,6 @@ class Task(Protocol):
 def digest(task: Task) -> str:
     """What the solution store knows a task by: a hash of its tests if it has one, else its id."""
     return getattr(task, "digest", task.id)
-
-
-TaskT = TypeVar("TaskT", bound=Task)
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Outcome:
     """The episode's answer, right or wrong, as `sparring judge` reads it. `eval --out` writes it."""
 
 
-class Game(ABC, Generic[TaskT]):
+class Game[TaskT: Task](ABC):
     """A game is a dataclass. Its fields become the settings `--game.*`."""
 
     seats: ClassVar[Mapping[str, Seat]]

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 from sparring.errors import require
 from sparring.judge.python import Judge, Submission, Verdict
 from sparring.judge.suite import Suite
 from sparring.rollout.players import Ask, Completion, Player, Prompt
 from sparring.sandbox import Plan
-
-T = TypeVar("T")
-Item = TypeVar("Item", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ class Table:
         """Runs the tests in the sandbox. With `bind`, the code's entry function may have any name."""
         return await self.run(self._judge.plan, Submission(code, tests, bind))
 
-    async def run(self, plan: Callable[[Item], Plan[T]], item: Item) -> T:
+    async def run[Item: Hashable, T](self, plan: Callable[[Item], Plan[T]], item: Item) -> T:
         """Carries out `plan(item)` in the sandbox, once for all episodes that ask the same."""
         return cast(T, (await Request("run", "judge", [(plan, item)]))[0])
 

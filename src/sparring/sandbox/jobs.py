@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import TypeVar
 
 from sparring.errors import require
 from sparring.sandbox.protocol import Ending
@@ -77,6 +76,5 @@ class Result:
     cpu_seconds: float
 
 
-T = TypeVar("T")
-Plan = Generator[Job, Result, T]
+type Plan[T] = Generator[Job, Result, T]
 """Jobs that depend on each other's results, as a generator: `result = yield Job(...)`, and at last `return`."""

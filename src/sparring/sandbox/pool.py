@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from sparring.sandbox import landlock
 from sparring.sandbox.interpreter import executable
@@ -18,9 +18,6 @@ from sparring.sandbox.jobs import Job, Plan, Result, SandboxError, SandboxSettin
 from sparring.sandbox.selftest import self_test
 from sparring.sandbox.syscalls import MACHINES
 from sparring.sandbox.worker import Worker
-
-T = TypeVar("T")
-Item = TypeVar("Item", bound=Hashable)
 
 ATTEMPTS = 3
 """A job that meets a fault runs again on a fresh server; the last fault is raised."""
@@ -44,7 +41,7 @@ def default_workers(sandboxes: int = 1) -> int:
 
 
 @dataclass(frozen=True)
-class _Step(Generic[T]):
+class _Step[T]:
     number: int
     plan: Plan[T]
     job: Job
@@ -94,7 +91,7 @@ class Sandbox:
         """One result per job, in order. Raises `SandboxError` if the sandbox itself fails."""
         return list(self._tested_dispatch(map(_alone, jobs)))
 
-    def map(self, plan: Callable[[Item], Plan[T]], items: Sequence[Item]) -> Iterator[T]:
+    def map[Item: Hashable, T](self, plan: Callable[[Item], Plan[T]], items: Sequence[Item]) -> Iterator[T]:
         """Carry out `plan(item)` for all items side by side, once for equal ones, and yield the outcomes in order."""
         numbers: dict[Item, int] = {}
         order = [numbers.setdefault(item, len(numbers)) for item in items]
@@ -120,7 +117,7 @@ class Sandbox:
         except IndexError:
             return None
 
-    def _tested_dispatch(self, plans: Iterator[Plan[T]]) -> Generator[T, None, None]:
+    def _tested_dispatch[T](self, plans: Iterator[Plan[T]]) -> Generator[T, None, None]:
         try:
             if not self._tested:
                 self_test(lambda jobs: list(self._dispatch(map(_alone, jobs))), self.settings)
@@ -130,7 +127,7 @@ class Sandbox:
             self.close()
             raise
 
-    def _dispatch(self, plans: Iterator[Plan[T]]) -> Iterator[T]:
+    def _dispatch[T](self, plans: Iterator[Plan[T]]) -> Iterator[T]:
         """A worker that comes free goes on with its plan, or begins the next. No plan waits for another."""
         unstarted = enumerate(plans)
         busy: dict[Worker, _Step[T]] = {}

@@ -3,11 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Generic, TypeVar
 
 from sparring.errors import require
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Progress:
     recent: Sequence[bool] = ()
 
 
-class Curriculum(Generic[T]):
+class Curriculum[T]:
     def __init__(self, rungs: Sequence[Sequence[T]], settings: CurriculumSettings) -> None:
         self.rungs = [rung for rung in rungs if rung] or [()]
         self._settings = settings

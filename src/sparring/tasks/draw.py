@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from random import Random
-from typing import TypeVar
 
-T = TypeVar("T")
 DECAY = 0.2
 
 
@@ -15,7 +13,7 @@ class Draw:
         self._floor = floor
         self.weights: dict[str, float] = {}
 
-    def choose(self, tasks: Sequence[tuple[str, T]], count: int, random: Random) -> list[T]:
+    def choose[T](self, tasks: Sequence[tuple[str, T]], count: int, random: Random) -> list[T]:
         """Up to `count` different tasks, given with their ids."""
         # The first arrivals of an exponential race are a weighted sample without replacement.
         arrivals = sorted(tasks, key=lambda task: random.expovariate(self.weights.get(task[0], 1.0)))

@@ -5,12 +5,11 @@ import json
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Generic, Literal, TypeVar, get_args
+from typing import Literal, get_args
 
 from sparring.errors import require
 from sparring.tasks.rows import Row
 
-T = TypeVar("T")
 SplitName = Literal["train", "validation", "test"]
 
 SPLIT_NAMES: tuple[SplitName, ...] = get_args(SplitName)
@@ -27,7 +26,7 @@ SPELLINGS: Mapping[str, SplitName] = {
 
 
 @dataclass(frozen=True)
-class Splits(Generic[T]):
+class Splits[T]:
     """`sha256` covers the tasks and their splits, not how the file was saved. `notes` are lines for the log."""
 
     train: tuple[T, ...]
@@ -79,7 +78,7 @@ def split_by_seed(ids: Collection[str], seed: int, *, with_test: bool = True) ->
     return assignment
 
 
-def build_splits(
+def build_splits[T](
     tasks: Mapping[str, T],
     assignment: Mapping[str, SplitName],
     content: Callable[[str], object],

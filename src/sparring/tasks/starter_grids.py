@@ -7,15 +7,12 @@ All chance comes from SHAKE-128, which no version of Python can change.
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from hashlib import shake_128
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from types import MappingProxyType
-from typing import TypeVar
 
 from sparring.judge.pairs import Pairs
 from sparring.tasks.grid_task import GridTask
 from sparring.tasks.starter_rules import Rule, rules
-
-T = TypeVar("T")
 
 TASKS = 980
 HIDDEN_PAIRS = 30
@@ -50,11 +47,11 @@ def _pairs(task_id: str, rule: Rule) -> Pairs:
         cells = list(islice(digits, height * width))
         if rule.colour is not None and rule.colour not in cells:
             cells[place % len(cells)] = rule.colour
-        grids.append([cells[start : start + width] for start in range(0, len(cells), width)])
+        grids.append(list(map(list, batched(cells, width))))
     return Pairs.of([(grid, rule.apply(grid)) for grid in grids])
 
 
-def _shuffled(items: Sequence[T], key: str) -> list[T]:
+def _shuffled[T](items: Sequence[T], key: str) -> list[T]:
     noise = _noise(key, len(items))
     return [items[i] for i in sorted(range(len(items)), key=noise.__getitem__)]
 

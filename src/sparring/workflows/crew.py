@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from sparring.errors import Diverged, RankLost, require
 from sparring.games import find_game
@@ -25,9 +25,6 @@ from sparring.workflows.interrupts import deferred_interrupts
 from sparring.workflows.settings import Experiment
 from sparring.workflows.trainer import Trainer
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 class Crew:
     """Rank 0's side."""
@@ -35,7 +32,7 @@ class Crew:
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
 
-    def call(self, method: Callable[Concatenate[Trainer, P], T], *arguments: P.args, **options: P.kwargs) -> T:
+    def call[**P, T](self, method: Callable[Concatenate[Trainer, P], T], *arguments: P.args, **options: P.kwargs) -> T:
         self.trainer.ranks.broadcast((method, arguments, options))
         return method(self.trainer, *arguments, **options)
 

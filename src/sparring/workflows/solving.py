@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import batched
 from pathlib import Path
 
 from sparring.errors import require
@@ -116,9 +117,9 @@ def _batches(tasks: Sequence[GridTask], made: dict[str, int], samples: int) -> l
         for start in range(made.get(task.digest, 0), samples, BATCH_EPISODES):
             rounds.setdefault(range(start, min(start + BATCH_EPISODES, samples)), []).append(task)
     return [
-        (waiting[first : first + BATCH_EPISODES // len(attempts)], attempts)
+        (list(batch), attempts)
         for attempts, waiting in sorted(rounds.items(), key=lambda item: item[0].start)
-        for first in range(0, len(waiting), BATCH_EPISODES // len(attempts))
+        for batch in batched(waiting, BATCH_EPISODES // len(attempts))
     ]
 
 
