@@ -1,6 +1,8 @@
 """Cuts lists up, and down."""
 
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 
 
 def divide[T](items: Sequence[T], count: int) -> list[Sequence[T]]:
@@ -16,3 +18,8 @@ def chunks[T](items: Sequence[T], most: int) -> list[Sequence[T]]:
 def spread[T](items: Sequence[T], most: int) -> list[T]:
     """Evenly spaced, with the first and the last."""
     return [*items[:1], *(chunk[-1] for chunk in chunks(items[1:], most - 1))]
+
+
+def shared_length(*sequences: str | tuple[int, ...]) -> int:
+    """Of the beginning that all have in common."""
+    return sum(takewhile(bool, map(eq, min(sequences, default=()), max(sequences, default=()))))

@@ -1,9 +1,9 @@
 """Cuts rows into micro-batches, each of which is one pass through a model."""
 
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 
 from sparring.model.packing import Ids, Row
+from sparring.sequences import shared_length
 
 
 def group_by_prompt(prompts: Sequence[Ids]) -> dict[Ids, list[int]]:
@@ -20,7 +20,7 @@ def packed_batches(rows: Sequence[Row], budget: int, keys_per_token: int) -> Ite
     Attention copies the keys that a prompt or completion sees, and `keys_per_token` of those count as one token.
     """
     groups = group_by_prompt([row.prompt for row in rows])
-    stem = len(commonprefix(list(groups)))  # noqa: RUF071 (element by element is what is meant)
+    stem = shared_length(*groups)
     costs = [len(row.completion) + len(row.prompt) // keys_per_token if row.completion else 0 for row in rows]
     batch: list[int] = []
     tokens = 0

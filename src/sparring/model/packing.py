@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from os.path import commonprefix
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sparring.model.attention import Mask, spelled_out
+from sparring.sequences import shared_length
 
 Ids = tuple[int, ...]
 Path = NDArray[np.int64]  # where a row's tokens lie in the flat sequence, in reading order
@@ -149,7 +149,7 @@ class Packed:
         self._depths: list[tuple[list[Path], list[Path]]] = []  # contexts and segments
 
         prompts = list(dict.fromkeys(row.prompt for row in rows))
-        stem = tuple(commonprefix(prompts))  # noqa: RUF071 (element by element is what is meant)
+        stem = prompts[0][: shared_length(*prompts)]
         if len(stem) < max(map(len, prompts)) // 8:
             stem = ()  # too little gain to give up the causal kernel for
         [root] = self._grow([np.zeros(0, np.int64)], [stem])

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
 
 from sparring.judge.shrink.names import rename
 from sparring.judge.shrink.portability import hazards
@@ -10,6 +9,7 @@ from sparring.judge.shrink.printing import load, render, tighten
 from sparring.judge.shrink.rewrites import Rule
 from sparring.judge.shrink.trials import Trials
 from sparring.sandbox import Plan
+from sparring.sequences import shared_length
 
 MAX_REWRITTEN_BYTES = 8000
 """Above this a program is only minified, renamed and packed, since each proposal prints all of it."""
@@ -108,10 +108,6 @@ def _cost(text: str) -> tuple[int, int]:
 
 def _change(old: str, new: str) -> tuple[str, str]:
     """The part that differs with a little context, which identifies an edit while others go on elsewhere."""
-    start = max(0, _shared(old, new) - 6)
-    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - 6)
+    start = max(0, shared_length(old, new) - 6)
+    end = max(0, shared_length(old[start:][::-1], new[start:][::-1]) - 6)
     return old[start : len(old) - end], new[start : len(new) - end]
-
-
-def _shared(first: str, second: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, first, second)))
