@@ -145,6 +145,20 @@ def test_help_and_mistakes_need_no_torch():
     assert "--seats.decoder.temperature" in result.stdout and "LoRA rank" in result.stdout
 
 
+def test_the_process_ends_quietly_with_its_status_after_exit_handlers_have_run(tmp_path):
+    game = tmp_path / "game.py"
+    game.write_text(
+        "import atexit, importlib.util\n"
+        "atexit.register(print, 'tidied')\n"
+        "if importlib.util.find_spec('triton'): import triton  # complains of objects that outlast the interpreter\n"
+    )
+    result = subprocess.run(
+        [sys.executable, "-m", "sparring", "train", f"{game}:Missing"], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout) == (2, "tidied\n")
+    assert result.stderr.startswith("sparring: ") and result.stderr.count("\n") == 1
+
+
 def test_eval_prints_only_json_on_standard_output(model, tmp_path, capsys):
     assert main(["train", f"{toy.__file__}:Digits", "--model", model, "--steps", "1", "--out", str(tmp_path)]) == 0
     assert main(["eval", str(tmp_path), "--limit", "3", "--json"]) == 0

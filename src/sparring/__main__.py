@@ -1,17 +1,27 @@
 """The process behind `sparring`, `python -m sparring` and `torchrun -m sparring`."""
 
+import atexit
 import gc
+import os
 import sys
-
-from sparring.cli import main
 
 
 def run() -> None:
-    # Torch and transformers bring a million objects. Searching them for garbage, while they load and again at exit,
-    # would take a quarter of a short command's time.
+    # Torch and transformers bring a million objects. Searching them for garbage while they load, and freeing them at
+    # exit, would take over a third of a short command's time.
     gc.set_threshold(20_000)
+    status = None
+
+    @atexit.register  # before any library's handler, and so it runs after them all
+    def leave() -> None:
+        if status is not None:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    from sparring.cli import main
+
     status = main()
-    gc.freeze()
     sys.exit(status)
 
 

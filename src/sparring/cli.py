@@ -1,5 +1,16 @@
 """The `sparring` command. It parses arguments, calls the Python API and prints the rows that come back."""
 
+# From Python 3.15 on, a command loads only those that it uses.
+__lazy_modules__ = [
+    "importlib.metadata",
+    "sparring.config",
+    "sparring.judge.golf",
+    "sparring.workflows",
+    "sparring.workflows.display",
+    "sparring.workflows.shrinking",
+    "sparring.workflows.solving",
+]
+
 import json
 import os
 import signal

@@ -1,5 +1,20 @@
 """What the commands do, as Python functions. Everything that can be checked without torch is checked first."""
 
+__lazy_modules__ = [
+    f"sparring.api.{part}"
+    for part in (
+        "evaluation",
+        "exporting",
+        "fetching",
+        "judging",
+        "opening",
+        "serving",
+        "solving",
+        "studies",
+        "training",
+    )
+]
+
 from sparring.api.evaluation import evaluate
 from sparring.api.exporting import export
 from sparring.api.fetching import fetch
