@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-# A requirement for torch, to choose its release or build: make demo TORCH='torch==2.13.0'
+# A requirement for torch, to choose its release or build: make demo TORCH='torch==2.16.0'
 TORCH ?=
 BIN := $(VENV)/bin
 

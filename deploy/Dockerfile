@@ -1,5 +1,5 @@
 # From the checkout: docker build -f deploy/Dockerfile -t sparring .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # Triton compiles its launchers with gcc. tini passes signals on, which process 1 would otherwise ignore.
 # hadolint ignore=DL3008
@@ -9,7 +9,7 @@ RUN apt-get update \
     && useradd --uid 1000 --create-home --home-dir /data sparring
 
 ARG PIP_EXTRA_INDEX_URL
-ARG TORCH=torch==2.13.0
+ARG TORCH=torch==2.16.0
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir "$TORCH"
 

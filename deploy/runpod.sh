@@ -33,7 +33,9 @@ command=${1:-}
 
 case $command in
     setup)
-        "${PYTHON:-python3}" -m venv "$venv"
+        python=${PYTHON:-python3}
+        "$python" -c 'import sys; sys.exit(sys.version_info < (3, 14))' || fail "set PYTHON to Python 3.14 or later"
+        "$python" -m venv "$venv"
         "$venv/bin/pip" install --no-cache-dir "${TORCH:-torch}" "$(dirname "$deploy")${EXTRAS:+[$EXTRAS]}"
         "$venv/bin/python" -c 'import torch; print("GPUs:", torch.cuda.is_available() and torch.cuda.device_count())'
         "$venv/bin/sparring" doctor
