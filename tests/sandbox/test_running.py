@@ -55,6 +55,21 @@ def test_nothing_carries_over_between_jobs(sandbox: Sandbox) -> None:
     assert result.values == (Value.of(True), Value.of(b""))
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "10**50000 // 7**20000",
+        "import ast; ast.unparse(ast.parse('a')), ast.dump(ast.parse('a'))",
+        "import dataclasses; dataclasses.make_dataclass('Point', ['x']).__doc__",
+        "import difflib; list(difflib.unified_diff(['a'], ['b']))",
+        "import typing; typing.get_type_hints(typing.TypedDict('Row', {'x': 'int'}))",
+    ],
+)
+def test_what_python_imports_on_first_use_is_there(sandbox: Sandbox, source: str) -> None:
+    (result,) = sandbox.run([Job(source)])
+    assert result.ending is Ending.FINISHED, result.error
+
+
 def test_the_usual_modules_work(sandbox: Sandbox) -> None:
     source = """
 import dataclasses, datetime, hashlib, statistics, textwrap, unicodedata

@@ -36,9 +36,12 @@ PRELOADED = """
 PRELOADED_WITHOUT_FILES = """
     __future__ _strptime abc array ast base64 calendar cmath contextlib csv dataclasses difflib graphlib hashlib io
     keyword mmap numbers pprint queue socket statistics struct textwrap traceback unicodedata warnings encodings.ascii
-    encodings.unicode_escape encodings.utf_16
+    encodings.unicode_escape encodings.utf_16 _ast_unparse _colorize _pylong annotationlib inspect
 """
-"""Loaded as well when there is no Landlock, because a child then cannot open even the standard library."""
+"""Loaded as well when there is no Landlock, because a child then cannot open even the standard library.
+
+The last five are for Python itself, which imports them on first use.
+"""
 
 MAX_OPEN_FILES = 64
 
