@@ -15,8 +15,8 @@ def run() -> None:
     @atexit.register  # before any library's handler, and so it runs after them all
     def leave() -> None:
         if status is not None:
-            sys.stdout.flush()
-            sys.stderr.flush()
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
             os._exit(status)
 
     from sparring.cli import main

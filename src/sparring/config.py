@@ -160,6 +160,8 @@ class Configuration(Layers):
         unnamed = self._name in BUILT_IN and settings.tasks not in TASK_SETS  # another game has its own names
         settings = replace(settings, tasks=located(settings.tasks, any_word=unnamed))
         settings = replace(settings, store=settings.store and str(home_expanded(settings.store).absolute()))
+        python = settings.sandbox.python
+        settings = replace(settings, sandbox=replace(settings.sandbox, python=python and located(python)))
         seats = {name: sections[f"seats.{name}"] for name in self._game.seats}
         seats = {name: with_located_models(seat) for name, seat in seats.items()}
         return Experiment(portable_name(self._name), sections["game"], sections["game"].seating(seats), settings)

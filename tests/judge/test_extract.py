@@ -140,10 +140,16 @@ def test_demos_are_dropped_wherever_they_stand(demo):
         "try:\n    from math import cbrt\nexcept ImportError:\n    def cbrt(x): return x ** (1 / 3)",
         "N = 2\nclass C:\n    size = N\nc = C()\ndef f():\n    return [c for _ in ()]",
         "k = 2\ndef f(x):\n    return [k for k in x] * k",
+        "k = 2\ndef f(x):\n    return {k: 1 for k in x}, [k * y for y in x]",
     ],
 )
 def test_what_a_function_relies_on_is_kept(code):
     assert tree(definitions(f"{code}\nprint('demo')")) == tree(code)
+
+
+def test_a_demo_is_dropped_though_it_shares_a_name_with_a_comprehension():
+    code = "T = [i * i for i in range(9)]\ndef f(n):\n    return T[n]"
+    assert tree(definitions(f"{code}\nfor i in range(20):\n    print(f(i))")) == tree(code)
 
 
 @pytest.mark.parametrize("code", [F + "  # untouched", "print(1)", "def f(:", "\0"])

@@ -66,8 +66,15 @@ def test_a_readable_program_becomes_what_a_golfer_would_write(sandbox, source):
     assert len(result) == len("p=lambda g:[r[::-1]for r in g]") < len(minified(READABLE))
 
 
-def test_a_result_still_passes_on_the_contests_python(sandbox, contest_python):
-    source = "def p(grid):\n out = []\n for y in range(3):\n  out.append(eval('grid[y][::-1]'))\n return out"
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def p(grid):\n out = []\n for y in range(3):\n  out.append(eval('grid[y][::-1]'))\n return out",
+        "e=eval\ndef p(g):\n r=[]\n for y in range(3):r.append(e('g[y]')[e('3')::e('-1')])\n return r",
+        "def p(g):\n try:g[9]\n except (IndexError,KeyError):return[r[::-1]for r in g]",
+    ],
+)
+def test_a_result_still_passes_on_the_contests_python(sandbox, contest_python, source):
     entry = Entry(shrunk(sandbox, source), MIRROR)
     with Sandbox(replace(CONTEST, python=contest_python, workers=1)) as contest:
         assert [verdict.error for verdict in contest.map(judge_golf, [entry])] == [""]

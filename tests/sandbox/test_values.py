@@ -1,3 +1,4 @@
+import builtins
 import json
 import re
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
@@ -34,6 +35,11 @@ def test_subclasses_arrive_as_their_base_and_iterators_as_iterators() -> None:
     squares = Value.of(n * n for n in range(3)).load()
     assert squares != [0, 1, 4]
     assert list(squares) == [0, 1, 4]
+
+
+@pytest.mark.skipif(not hasattr(builtins, "frozendict"), reason="it came with Python 3.15")
+def test_a_frozendict_arrives_as_a_dict() -> None:
+    assert Value.of(builtins.frozendict(a=1)).load() == {"a": 1}
 
 
 def test_other_objects_keep_only_a_truth_that_their_class_did_not_choose() -> None:

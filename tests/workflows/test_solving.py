@@ -7,7 +7,7 @@ import pytest
 import sparring
 from sparring.cli import main
 from sparring.rollout import server as client
-from sparring.runs.store import Store
+from sparring.runs.store import Solution, Store
 from sparring.tasks.grids import read_grid_tasks
 from sparring.tasks.submission import read_solutions, write_submission
 from sparring.workflows import solving
@@ -92,6 +92,16 @@ def test_nothing_in_an_existing_submission_is_lost(options):
     assert read_solutions(options["out"]) == own | {"task001": b"p=lambda a:a[::-1]"}
     digest = read_grid_tasks(str(options["tasks"]))["task001"].digest
     assert Store(options["out"].with_name("solutions.sqlite")).ranked(digest)[-1].source == own["task001"]
+
+
+def test_a_stored_program_that_fails_on_the_chosen_python_gives_way(options, contest_python):
+    later, portable = b"p=lambda g:f'{''}'or g[::-1]", b"p=lambda grid: list(reversed(grid)) + [] + []"
+    task = read_grid_tasks(str(options["tasks"]))["task001"]
+    store = Store(options["out"].parent / "solutions.sqlite")
+    store.add(Solution(task.digest, task.id, source, shrunk=True) for source in (later, portable))
+    for python, expected in ((None, later), (contest_python, portable)):
+        sparring.solve("golf", **options, samples=0, sandbox={"python": python})
+        assert read_solutions(options["out"]) == {"task001": expected}
 
 
 def test_what_reaches_the_zip_during_the_search_is_kept(server, options):

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from sparring.judge.syntax import parse
+from sparring.judge.syntax import parse, symbols
 
 FENCE = "```python\n"
 END_OF_DEFINITIONS = ("```", "\nprint(", "\nassert ", "\nif __name__", "\n# Test the", "\n# Example usage")
@@ -200,7 +200,7 @@ def _relied_on(body: Sequence[ast.stmt], wanted: Collection[str]) -> list[ast.st
 
 
 def _analyse(node: ast.stmt) -> _Statement:
-    top = symtable.symtable(ast.unparse(node), "<answer>", "exec")
+    top = symbols(node)
     uses, rebinds, scopes = set(top.get_identifiers()), set(), top.get_children()
     while scopes:
         scope = scopes.pop()

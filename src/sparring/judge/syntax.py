@@ -1,15 +1,19 @@
 """Questions about Python source that its syntax tree answers: what it defines, reads and imports."""
 
 import ast
+import symtable
 import sys
 import warnings
 
+Inlined = ast.ListComp | ast.SetComp | ast.DictComp
+"""The comprehensions that, from Python 3.12 on, run in the frame around them."""
 
-def parse(source: str) -> ast.Module:
+
+def parse(source: str, python: tuple[int, int] | None = None) -> ast.Module:
     """Parse without warnings. Every way in which source can be unparsable raises `SyntaxError`."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
+            return ast.parse(source, feature_version=python)
     except SyntaxError as error:
         error.filename = None  # or its text would name "<unknown>"
         raise
@@ -64,6 +68,23 @@ def names_in(*roots: ast.AST) -> set[str]:
             elif isinstance(node, ast.arg):
                 local.add(node.arg)
     return read - local
+
+
+def symbols(node: ast.stmt) -> symtable.SymbolTable:
+    """With a scope for each comprehension. `symtable` gives one only to a generator, and merges the others' names."""
+    text = ast.unparse(node)
+    if any(isinstance(child, Inlined) for child in ast.walk(node)):
+        text = ast.unparse(_AsGenerators().visit(parse(text)))
+    return symtable.symtable(text, "<answer>", "exec")
+
+
+class _AsGenerators(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node, Inlined):
+            return node
+        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        return ast.GeneratorExp(ast.Tuple(parts), node.generators)
 
 
 def foreign_imports(module: ast.Module) -> list[str]:

@@ -1,6 +1,7 @@
 """Finds the Python that runs programs."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -17,7 +18,8 @@ def executable(command: str | None) -> str:
     if command is None:
         return sys.executable
     try:
-        answer = subprocess.check_output([command, "-I", "-c", _QUESTION], stdin=subprocess.DEVNULL, timeout=30)
+        words = [os.path.expanduser(command), "-I", "-c", _QUESTION]  # noqa: PTH111 (a Path would drop a leading ./)
+        answer = subprocess.check_output(words, stdin=subprocess.DEVNULL, timeout=30)
         path, version = json.loads(answer)
     except (OSError, ValueError, subprocess.SubprocessError):
         raise UsageError(f"sandbox.python must be a command that starts Python, and {command!r} is not") from None

@@ -1,7 +1,7 @@
 """What a caller gives the sandbox and what it gets back."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sparring.errors import require
 from sparring.sandbox.protocol import Ending
@@ -28,7 +28,7 @@ class SandboxSettings:
     """Programs that run at once. By default one per core, up to 64."""
     landlock: bool = True
     """Use Landlock if the kernel has it. Without it, programs open no files and import only preloaded modules."""
-    python: str | None = None
+    python: str | None = field(default=None, repr=False)  # a store counts attempts under the repr
     """The command or path of the Python that runs programs, from 3.11 on. By default, the one that runs Sparring."""
 
     def __post_init__(self) -> None:

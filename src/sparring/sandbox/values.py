@@ -4,6 +4,7 @@ Only data crosses, never behaviour: a subclass arrives as its built-in base, and
 Decoding assumes that the bytes are hostile.
 """
 
+import builtins
 import json
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
@@ -70,6 +71,7 @@ _KINDS = {
     "Counter": _Kind(Counter, _flatten, lambda p: Counter(_pair_up(p))),
     "OrderedDict": _Kind(OrderedDict, _flatten, lambda p: OrderedDict(_pair_up(p))),
     "dict": _Kind(dict, _flatten, _pair_up),
+    "frozendict": _Kind(getattr(builtins, "frozendict", dict), _flatten, _pair_up),  # from Python 3.15 on
     "set": _Kind(set, iter, set),
     "frozenset": _Kind(frozenset, iter, frozenset),
     "complex": _Kind(complex, lambda v: [v.real, v.imag], lambda p: complex(p[0], p[1]), linear=True),

@@ -1,6 +1,7 @@
 """`eval`: plays a split with a model at each stage of its training, and compares the stages task by task."""
 
 import gc
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -97,4 +98,5 @@ class Evaluation:
             **seats,
             "seed": settings.seed,
             "cpu_seconds": settings.sandbox.cpu_seconds,
+            "python": settings.sandbox.python or platform.python_version(),
         }

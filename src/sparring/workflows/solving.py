@@ -14,7 +14,7 @@ from sparring.judge.shrink import shrink
 from sparring.rollout.driver import Driver
 from sparring.rollout.players import Player
 from sparring.runs.store import Solution, Store
-from sparring.sandbox import Sandbox
+from sparring.sandbox import Plan, Sandbox
 from sparring.tasks.grids import GridTask, readable_tasks
 from sparring.tasks.submission import existing_submission, write_submission
 from sparring.workflows.display import progress, say, show_table
@@ -39,7 +39,8 @@ class Solver:
         """Writes `out` even when interrupted, and loses nothing that it holds."""
         tasks = list(readable_tasks(task_set, say))
         require(tasks, f"{self.experiment.settings.tasks} holds no readable task")
-        with Sandbox(replace(CONTEST, workers=self.experiment.settings.sandbox.workers)) as contest:
+        own = self.experiment.settings.sandbox
+        with Sandbox(replace(CONTEST, workers=own.workers, python=own.python)) as contest:
             self._import(contest, tasks, existing_submission(out, task_set))
             try:
                 self._sample(sorted(tasks, key=lambda task: task.difficulty)[:limit], samples)
@@ -47,12 +48,21 @@ class Solver:
             finally:
                 earlier = existing_submission(out, task_set)  # another command may have written it meanwhile
                 self._import(contest, tasks, earlier)
-                best = {task.id: right[0] for task in tasks if (right := self.store.right(task.digest))}
+                best = {task.id: s for task, s in zip(tasks, contest.map(self._best, tasks), strict=True) if s}
                 write_submission(out, earlier | {task_id: solution.source for task_id, solution in best.items()})
                 carried = len(earlier.keys() - best.keys())
                 rest = f", and {carried} of its own that are wrong or for other tasks" if carried else ""
                 say(f"Wrote {out} with {len(best)} right solutions{rest}.")
         return [_row(task.id, best.get(task.id)) for task in tasks]
+
+    def _best(self, task: GridTask) -> Plan[Solution | None]:
+        """The store does not record which Python judged a program, so one that was asked for has the last word."""
+        for solution in self.store.right(task.digest):
+            if not self.experiment.settings.sandbox.python:
+                return solution
+            if (yield from score_golf(Entry(solution.source, task.pairs))).passed:
+                return solution
+        return None
 
     def _import(self, sandbox: Sandbox, tasks: Sequence[GridTask], sources: Mapping[str, bytes]) -> None:
         new = {

@@ -2,18 +2,20 @@
 
 import ast
 
-from sparring.judge.syntax import names_in, parse
+from sparring.judge.syntax import Inlined, names_in, parse
 
+CONTEST_PYTHON = 3, 11
 _READ_THEIR_SCOPE = {"eval", "exec", "locals", "vars"}
 
 
 def hazards(text: str) -> int:
-    """Counts the comprehensions that look into their scope, which only from 3.12 on holds the function's variables."""
+    """Counts the comprehensions that may look into their scope, which in 3.11 lacks the function's variables."""
     if not any(name in text for name in _READ_THEIR_SCOPE):
         return 0
     try:
-        nodes = ast.walk(parse(text))
+        nodes = list(ast.walk(parse(text)))
     except SyntaxError:  # the judge refuses it
         return 0
-    inlined = (node for node in nodes if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp))
-    return sum(bool(names_in(node) & _READ_THEIR_SCOPE) for node in inlined)
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    aliased = any(isinstance(node, ast.Name) and node.id in _READ_THEIR_SCOPE and node not in called for node in nodes)
+    return sum(aliased or bool(names_in(node) & _READ_THEIR_SCOPE) for node in nodes if isinstance(node, Inlined))

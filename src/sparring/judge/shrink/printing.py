@@ -9,6 +9,7 @@ from python_minifier import UnstableMinification, minify
 from python_minifier.module_printer import ModulePrinter
 from python_minifier.token_printer import TokenTypes
 
+from sparring.judge.shrink.portability import CONTEST_PYTHON
 from sparring.judge.syntax import names_in, parse
 
 _OPTIONAL = re.compile(r"(?<=\d) (?=[a-z])|(?<=[a-z]) (?=\.)|(?:(?<![\w)\]])|(?<=in|if|or)|(?<=return))\(")
@@ -88,7 +89,7 @@ def tighten(text: str) -> str:
             head = _joined(head, inside)
         shorter = _joined(head, tail) if found[0] == "(" else head + tail
         with suppress(SyntaxError):
-            if len(shorter) <= len(text) and ast.dump(parse(shorter)) == meaning:
+            if len(shorter) <= len(text) and ast.dump(parse(shorter, CONTEST_PYTHON)) == meaning:
                 text = shorter
     return text
 
