@@ -6,6 +6,7 @@ They need `pip install --no-deps evalplus human-eval`, and are left out if missi
 
 import argparse
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -182,6 +183,7 @@ def main():
     parser.add_argument("--trial", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.trial:
+        multiprocessing.set_start_method("fork")  # for the peers, which are many times slower with a fork server
         return run_trial(*options.trial)
     if not options.json:
         print(f"{'workload':<28}{'ms':>9}  {'against':<19}{'ms':>9}{'ratio':>8}{'target':>8}")
