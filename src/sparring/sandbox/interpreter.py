@@ -7,8 +7,8 @@ import sys
 
 from sparring.errors import UsageError, require
 
-OLDEST = [3, 11]
-"""The contest's. The modules that run in the sandbox keep to its syntax."""
+CONTEST_PYTHON = 3, 11
+"""The oldest that may run programs. The modules that run in the sandbox keep to its syntax."""
 
 _QUESTION = "import json, sys; print(json.dumps([sys.executable, sys.version_info[:2]]))"
 
@@ -23,5 +23,6 @@ def executable(command: str | None) -> str:
         path, version = json.loads(answer)
     except (OSError, ValueError, subprocess.SubprocessError):
         raise UsageError(f"sandbox.python must be a command that starts Python, and {command!r} is not") from None
-    require(version >= OLDEST, "sandbox.python must be Python {}.{} or later, not {}.{}".format(*OLDEST, *version))
+    complaint = "sandbox.python must be Python {}.{} or later, not {}.{}".format(*CONTEST_PYTHON, *version)
+    require(tuple(version) >= CONTEST_PYTHON, complaint)
     return str(path)

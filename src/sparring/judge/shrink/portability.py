@@ -4,7 +4,6 @@ import ast
 
 from sparring.judge.syntax import Inlined, names_in, parse
 
-CONTEST_PYTHON = 3, 11
 _READ_THEIR_SCOPE = {"eval", "exec", "locals", "vars"}
 
 

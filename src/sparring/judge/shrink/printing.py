@@ -9,8 +9,8 @@ from python_minifier import UnstableMinification, minify
 from python_minifier.module_printer import ModulePrinter
 from python_minifier.token_printer import TokenTypes
 
-from sparring.judge.shrink.portability import CONTEST_PYTHON
 from sparring.judge.syntax import names_in, parse
+from sparring.sandbox.interpreter import CONTEST_PYTHON
 
 _OPTIONAL = re.compile(r"(?<=\d) (?=[a-z])|(?<=[a-z]) (?=\.)|(?:(?<![\w)\]])|(?<=in|if|or)|(?<=return))\(")
 _MAX_TIGHTENINGS = 200
